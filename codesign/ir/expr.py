@@ -1,0 +1,194 @@
+"""Scalar expressions: what an elementwise map computes at each point.
+
+Floats are fp32, integers are int32, and a truth value is the integer 0 or 1. Equal expressions are one object, so
+they compare and hash by identity however deep they are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+
+def _on_floats(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: np.asarray(function(*(np.asarray(a, np.float32) for a in args)), np.float32)
+
+
+def _on_integers(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: np.asarray(function(*(np.asarray(a).astype(np.int64) for a in args))).astype(np.int32)
+
+
+def _compare(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, b: np.asarray(function(a, b), np.int32)
+
+
+# Each operation's number of arguments, and its meaning in NumPy.
+OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
+    "add": (2, _on_floats(np.add)),
+    "sub": (2, _on_floats(np.subtract)),
+    "mul": (2, _on_floats(np.multiply)),
+    "div": (2, _on_floats(np.divide)),
+    "pow": (2, _on_floats(np.power)),
+    "reciprocal": (1, _on_floats(np.reciprocal)),
+    "sqrt": (1, _on_floats(np.sqrt)),
+    "rsqrt": (1, _on_floats(lambda x: 1 / np.sqrt(x))),
+    "exp": (1, _on_floats(np.exp)),
+    "log": (1, _on_floats(np.log)),
+    "tanh": (1, _on_floats(np.tanh)),
+    "sigmoid": (1, _on_floats(lambda x: 1 / (1 + np.exp(-x)))),
+    "erf": (1, _on_floats(np.vectorize(math.erf, otypes=[np.float64]))),
+    "sin": (1, _on_floats(np.sin)),
+    "cos": (1, _on_floats(np.cos)),
+    "floor": (1, _on_floats(np.floor)),
+    "ceil": (1, _on_floats(np.ceil)),
+    "round": (1, _on_floats(np.rint)),  # halves go to the even neighbour
+    "to_float": (1, _on_floats(np.positive)),
+    "to_int": (1, _on_integers(np.positive)),  # towards zero
+    "iadd": (2, _on_integers(np.add)),
+    "isub": (2, _on_integers(np.subtract)),
+    "imul": (2, _on_integers(np.multiply)),
+    "idiv": (2, _on_integers(lambda a, b: np.sign(a) * np.sign(b) * (abs(a) // np.maximum(abs(b), 1)))),  # towards zero
+    # These are exact on floats and on integers alike.
+    "neg": (1, np.negative),
+    "abs": (1, np.abs),
+    "max": (2, np.maximum),
+    "min": (2, np.minimum),
+    "eq": (2, _compare(np.equal)),
+    "lt": (2, _compare(np.less)),
+    "le": (2, _compare(np.less_equal)),
+    "select": (3, lambda condition, a, b: np.where(condition != 0, a, b)),
+}
+
+# The operations that a reduction may fold with, and the value that leaves each unchanged.
+IDENTITY = {"add": 0.0, "mul": 1.0, "iadd": 0.0, "imul": 1.0, "max": -math.inf, "min": math.inf}
+
+_INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+
+
+class Expr:
+    """An operation on `args`, or a leaf. Build one with `operand`, `number`, `apply` or Python's float operators."""
+
+    __slots__ = ("__weakref__", "args", "element", "index", "op", "value")
+    op: str  # a key of OPERATIONS, or a leaf: "operand", "number" or "reduced"
+    args: tuple[Expr, ...]
+    index: int  # which operand
+    element: int  # which value of an operand that packs several scalars
+    value: float | int  # of a number
+
+    def __new__(cls, op: str, args: tuple[Expr, ...] = (), index: int = 0, element: int = 0, value: float = 0) -> Expr:
+        key = (op, args, index, element, repr(value))
+        self = _INTERNED.get(key)
+        if self is None:
+            self = _INTERNED[key] = super().__new__(cls)
+            self.op, self.args, self.index, self.element, self.value = op, args, index, element, value
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expr, (self.op, self.args, self.index, self.element, self.value)
+
+    def __add__(self, other: Expr | float) -> Expr:
+        return apply("add", self, other)
+
+    def __radd__(self, other: float) -> Expr:
+        return apply("add", other, self)
+
+    def __sub__(self, other: Expr | float) -> Expr:
+        return apply("sub", self, other)
+
+    def __rsub__(self, other: float) -> Expr:
+        return apply("sub", other, self)
+
+    def __mul__(self, other: Expr | float) -> Expr:
+        return apply("mul", self, other)
+
+    def __rmul__(self, other: float) -> Expr:
+        return apply("mul", other, self)
+
+    def __truediv__(self, other: Expr | float) -> Expr:
+        return apply("div", self, other)
+
+    def __rtruediv__(self, other: float) -> Expr:
+        return apply("div", other, self)
+
+    def __neg__(self) -> Expr:
+        return apply("neg", self)
+
+    def walk(self) -> Iterator[Expr]:
+        """Each distinct subexpression once, arguments before their uses."""
+        seen: set[Expr] = set()
+        stack = [(self, False)]
+        while stack:
+            expr, ready = stack.pop()
+            if ready:
+                yield expr
+            elif expr not in seen:
+                seen.add(expr)
+                stack.append((expr, True))
+                stack += [(arg, False) for arg in reversed(expr.args)]
+
+    def operands(self) -> list[int]:
+        """The indices of the operands that it reads, in order of first use."""
+        return list(dict.fromkeys(e.index for e in self.walk() if e.op == "operand"))
+
+    def substitute(self, replace: Callable[[Expr], Expr]) -> Expr:
+        """The same operations over `replace(leaf)` for every leaf that is not a number."""
+        done: dict[Expr, Expr] = {}
+        for e in self.walk():
+            done[e] = Expr(e.op, tuple(done[a] for a in e.args)) if e.args else e if e.op == "number" else replace(e)
+        return done[self]
+
+    def evaluate(self, operands: Sequence[np.ndarray]) -> np.ndarray:
+        """Its value over arrays that broadcast together."""
+        done: dict[Expr, Any] = {}
+        with np.errstate(all="ignore"):
+            for e in self.walk():
+                if e.op == "operand":
+                    value = operands[e.index]
+                    done[e] = value.astype(np.int32) if value.dtype == bool else value
+                elif e.op == "number":
+                    done[e] = e.value
+                else:
+                    done[e] = OPERATIONS[e.op][1](*(done[a] for a in e.args))
+        return np.asarray(done[self])
+
+    def __repr__(self) -> str:
+        nodes = list(self.walk())
+        uses = [arg for e in nodes for arg in e.args]
+        text: dict[Expr, str] = {}
+        shared: list[str] = []
+        for e in nodes:
+            if e.op == "operand":
+                text[e] = f"x{e.index}" + (f"[{e.element}]" if e.element else "")
+            elif not e.args:
+                text[e] = f"{e.value:.7g}" if e.op == "number" else e.op
+            else:
+                text[e] = f"{e.op}({', '.join(text[a] for a in e.args)})"
+                if uses.count(e) > 1:
+                    shared.append(f"t{len(shared)} = {text[e]}")
+                    text[e] = f"t{len(shared) - 1}"
+        return "; ".join([*shared, text[self]])
+
+
+def operand(index: int, element: int = 0) -> Expr:
+    return Expr("operand", index=index, element=element)
+
+
+def number(value: float) -> Expr:
+    """A literal. A Python int stays exact; a float is rounded to fp32."""
+    if isinstance(value, int | np.integer | np.bool_):
+        return Expr("number", value=int(value))
+    with np.errstate(over="ignore"):
+        return Expr("number", value=float(np.float32(value)))
+
+
+def apply(op: str, *args: Expr | float) -> Expr:
+    if len(args) != OPERATIONS[op][0]:
+        raise ValueError(f"{op} takes {OPERATIONS[op][0]} arguments, not {len(args)}")
+    return Expr(op, tuple(a if isinstance(a, Expr) else number(a) for a in args))
+
+
+REDUCED = Expr("reduced")  # in a kernel's result: the finished reduction

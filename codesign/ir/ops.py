@@ -1,0 +1,225 @@
+"""The primitives of the graph. Front ends lower everything to these, so the back end does not grow with them.
+
+`shape` gives a primitive's result shape, or raises ValueError saying what does not fit.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from codesign.ir.constant import Data
+from codesign.ir.expr import IDENTITY, Expr
+
+Shape = tuple[int, ...]
+Kind = Literal["float", "int", "bool"]  # fp32, int32 and 0 or 1; the design decides how a float is stored
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
+class Op:
+    def shape(self, *inputs: Shape) -> Shape:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Input(Op):
+    name: str
+    dims: Shape
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return self.dims
+
+
+@dataclass(frozen=True)
+class Constant(Op):
+    data: Data
+    dims: Shape
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return self.dims
+
+
+@dataclass(frozen=True)
+class Window:
+    """A window that slides over the last two dimensions of an NCHW tensor."""
+
+    size: tuple[int, int]
+    strides: tuple[int, int] = (1, 1)
+    dilations: tuple[int, int] = (1, 1)
+    before: tuple[int, int] = (0, 0)  # padding above and to the left
+    after: tuple[int, int] = (0, 0)
+
+    def positions(self, image: Shape) -> Shape:
+        _require(len(image) == 4, f"a window needs an NCHW tensor, not shape {list(image)}")
+        _require(min(self.size) > 0, f"the window must be at least 1 wide, not {list(self.size)}")
+        _require(min(self.strides) > 0, f"strides must be at least 1, not {list(self.strides)}")
+        _require(min(self.dilations) > 0, f"dilations must be at least 1, not {list(self.dilations)}")
+        _require(min(self.before + self.after) >= 0, "padding must not be negative")
+        room = [
+            image[2 + i] + self.before[i] + self.after[i] - self.dilations[i] * (self.size[i] - 1) - 1 for i in (0, 1)
+        ]
+        _require(min(room) >= 0, f"a window of {list(self.size)} does not fit the padded input {list(image[2:])}")
+        return tuple(r // stride + 1 for r, stride in zip(room, self.strides, strict=True))
+
+
+@dataclass(frozen=True)
+class Conv(Op):
+    """x[N, C, H, W] with w[K, C / groups, R, S], padded with zeros. Either may be an activation. Floats only."""
+
+    window: Window
+    groups: int = 1
+
+    def shape(self, *inputs: Shape) -> Shape:
+        x, w = inputs
+        positions = self.window.positions(x)
+        _require(len(w) == 4 and w[2:] == self.window.size, f"weights {list(w)} do not match the window")
+        _require(
+            self.groups > 0 and x[1] == w[1] * self.groups and w[0] % self.groups == 0,
+            f"weights {list(w)} in {self.groups} groups do not match input {list(x)}",
+        )
+        return (x[0], w[0], *positions)
+
+
+@dataclass(frozen=True)
+class MatMul(Op):
+    """a[..., M, K] by b[..., K, N], of equal rank; batch dimensions of size 1 broadcast. Floats only."""
+
+    def shape(self, *inputs: Shape) -> Shape:
+        a, b = inputs
+        _require(len(a) == len(b) >= 2 and a[-1] == b[-2], f"cannot multiply {list(a)} by {list(b)}")
+        return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+
+
+@dataclass(frozen=True)
+class Map(Op):
+    """`expr` at every point of inputs of equal rank; dimensions of size 1 broadcast."""
+
+    expr: Expr
+
+    def shape(self, *inputs: Shape) -> Shape:
+        _require(len({len(s) for s in inputs}) == 1, "a map needs inputs, all of one rank")
+        _require(all(i < len(inputs) for i in self.expr.operands()), "the expression reads an operand it lacks")
+        return tuple(np.broadcast_shapes(*inputs))
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    """Fold `axes` with `reducer`, a key of IDENTITY. They stay, with size 1."""
+
+    reducer: str
+    axes: tuple[int, ...]
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        _require(self.reducer in IDENTITY, f"cannot reduce with {self.reducer}")
+        _require(all(0 <= a < len(x) for a in self.axes), f"axes {list(self.axes)} are outside shape {list(x)}")
+        return tuple(1 if a in self.axes else n for a, n in enumerate(x))
+
+
+@dataclass(frozen=True)
+class Pool(Op):
+    """The sum or the maximum of each window. Padding takes no part."""
+
+    reducer: Literal["add", "max"]
+    window: Window
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        return (*x[:2], *self.window.positions(x))
+
+
+class View(Op):
+    """The same elements under other indices. It costs nothing where strides can express it."""
+
+
+@dataclass(frozen=True)
+class Reshape(View):
+    dims: Shape
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        _require(math.prod(x) == math.prod(self.dims), f"cannot reshape {list(x)} to {list(self.dims)}")
+        return self.dims
+
+
+@dataclass(frozen=True)
+class Transpose(View):
+    order: tuple[int, ...]
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        _require(sorted(self.order) == list(range(len(x))), f"{list(self.order)} is no order of {len(x)} axes")
+        return tuple(x[a] for a in self.order)
+
+
+@dataclass(frozen=True)
+class Slice(View):
+    """`dims[a]` elements of each axis, from `starts[a]`, in positive `steps[a]`. To reverse, gather."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+    dims: Shape
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        for size, start, step, count in zip(x, self.starts, self.steps, self.dims, strict=True):
+            _require(start >= 0 and step > 0 and start + step * (count - 1) < size, f"the slice leaves {list(x)}")
+        return self.dims
+
+
+@dataclass(frozen=True)
+class Broadcast(View):
+    """Repeat dimensions of size 1; the rank stays."""
+
+    dims: Shape
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        fits = len(x) == len(self.dims) and all(n in (1, m) for n, m in zip(x, self.dims, strict=True))
+        _require(fits, f"cannot broadcast {list(x)} to {list(self.dims)}")
+        return self.dims
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    axis: int
+
+    def shape(self, *inputs: Shape) -> Shape:
+        first, a = inputs[0], self.axis
+        fits = 0 <= a < len(first) and len({(len(s), s[:a], s[a + 1 :]) for s in inputs}) == 1
+        _require(fits, f"cannot join {[list(s) for s in inputs]} along axis {a}")
+        return (*first[:a], sum(s[a] for s in inputs), *first[a + 1 :])
+
+
+@dataclass(frozen=True)
+class Pad(Op):
+    """Zeros around at most two axes, which is as many as an address generator bounds."""
+
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        _require(min(self.before + self.after) >= 0, "padding must not be negative")
+        _require(sum(b + a > 0 for b, a in zip(self.before, self.after, strict=True)) <= 2, "pads over two axes")
+        return tuple(b + n + a for b, n, a in zip(self.before, x, self.after, strict=True))
+
+
+@dataclass(frozen=True)
+class Gather(Op):
+    """table[..., indices[i], ...] along `axis`, for a vector of integers. A negative index counts from the end."""
+
+    axis: int
+
+    def shape(self, *inputs: Shape) -> Shape:
+        table, indices = inputs
+        _require(0 <= self.axis < len(table), f"axis {self.axis} is outside shape {list(table)}")
+        _require(len(indices) == 1, "indices must be a vector")
+        return (*table[: self.axis], indices[0], *table[self.axis + 1 :])

@@ -1,0 +1,169 @@
+"""What `estimate` and `simulate` return."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from codesign.arch import Activity, Arch, energy_breakdown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The columns of `Result.counts`. Busy times are summed over the cores, except that of the DRAM, which they share.
+COUNTS = (
+    "cycles",
+    "matrix_cycles",
+    "vector_cycles",
+    "dma_cycles",
+    "dram_read_bytes",
+    "dram_write_bytes",
+    "array_macs",
+    "vector_ops",
+    "scratchpad_bytes",
+    "accumulator_bytes",
+)
+(
+    CYCLES,
+    MATRIX_CYCLES,
+    VECTOR_CYCLES,
+    DMA_CYCLES,
+    READ_BYTES,
+    WRITE_BYTES,
+    ARRAY_MACS,
+    VECTOR_OPS,
+    SCRATCHPAD_BYTES,
+    ACCUMULATOR_BYTES,
+) = range(len(COUNTS))
+
+FIELDS = (
+    "workload",
+    "fidelity",
+    "cycles",
+    "bound_cycles",
+    "latency_s",
+    "throughput_per_s",
+    "macs",
+    "utilization",
+    "vector_utilization",
+    "dma_utilization",
+    "dram_bytes",
+    "energy_j",
+    "energy_breakdown",
+    "power_w",
+    "area_mm2",
+    "area_breakdown",
+)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One fused kernel, as a row of `Result.layers` names it."""
+
+    name: str
+    kind: str
+    nodes: tuple[str, ...]
+    macs: int
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One run of a workload on a design. docs/metrics.md defines each field."""
+
+    workload: str
+    arch: Arch = field(repr=False)
+    fidelity: Literal["analytical", "event"]
+    cycles: int
+    bound_cycles: int
+    macs: int
+    samples: int
+    _layers: Sequence[Layer] = field(repr=False)
+    _counts: np.ndarray = field(repr=False)  # a row a layer, a column for each of COUNTS
+
+    @cached_property
+    def _totals(self) -> list[float]:
+        return self._counts.sum(axis=0).tolist()
+
+    @property
+    def latency_s(self) -> float:
+        return self.cycles / (self.arch.clock_mhz * 1e6)
+
+    @property
+    def throughput_per_s(self) -> float:
+        return self.samples / self.latency_s
+
+    @property
+    def dram_bytes(self) -> int:
+        return round(self._totals[READ_BYTES] + self._totals[WRITE_BYTES])
+
+    @property
+    def utilization(self) -> float:
+        return self._totals[ARRAY_MACS] / (self.cycles * self.arch.cores * self.arch.matrix.rows * self.arch.matrix.cols)
+
+    @property
+    def vector_utilization(self) -> float:
+        return self._totals[VECTOR_CYCLES] / (self.cycles * self.arch.cores)
+
+    @property
+    def dma_utilization(self) -> float:
+        return self._totals[DMA_CYCLES] / self.cycles
+
+    @property
+    def area_mm2(self) -> float:
+        return self.arch.area_mm2
+
+    @property
+    def area_breakdown(self) -> dict[str, float]:
+        return self.arch.area_breakdown
+
+    @property
+    def energy_breakdown(self) -> dict[str, float]:
+        return self._energy(self._totals)
+
+    @property
+    def energy_j(self) -> float:
+        return sum(self.energy_breakdown.values())
+
+    @property
+    def power_w(self) -> float:
+        return self.energy_j / self.latency_s
+
+    def _energy(self, counts: Sequence[float]) -> dict[str, float]:
+        activity = Activity(
+            cycles=counts[CYCLES],
+            array_macs=counts[ARRAY_MACS],
+            vector_ops=counts[VECTOR_OPS],
+            scratchpad_bytes=counts[SCRATCHPAD_BYTES],
+            accumulator_bytes=counts[ACCUMULATOR_BYTES],
+            dram_bytes=counts[READ_BYTES] + counts[WRITE_BYTES],
+        )
+        return energy_breakdown(self.arch, activity)
+
+    def _rows(self) -> list[dict[str, Any]]:
+        # Rounding the running total, not each row, keeps the column's sum equal to `cycles`.
+        ends = np.minimum(np.rint(np.cumsum(self._counts[:, CYCLES])), self.cycles).astype(np.int64)
+        ends[-1] = self.cycles
+        rows = []
+        for layer, counts, cycles in zip(self._layers, self._counts.tolist(), np.diff(ends, prepend=0), strict=True):
+            row: dict[str, Any] = {"name": layer.name, "kind": layer.kind, "nodes": layer.nodes, "macs": layer.macs}
+            row |= {name: round(count) for name, count in zip(COUNTS, counts, strict=True)}
+            row["cycles"] = int(cycles)
+            row["dram_bytes"] = round(counts[READ_BYTES] + counts[WRITE_BYTES])
+            row["energy_j"] = sum(self._energy(counts).values())
+            rows.append(row)
+        return rows
+
+    @cached_property
+    def layers(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self._rows())
+
+    def to_dict(self, layers: bool = True) -> dict[str, Any]:
+        """The fields as plain data, ready for JSON."""
+        fields = {name: getattr(self, name) for name in FIELDS}
+        return fields | {"layers": self._rows()} if layers else fields

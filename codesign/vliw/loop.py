@@ -1,0 +1,27 @@
+"""What the VLIW back end is asked to compile: one loop over a tile, with no shapes and no addresses."""
+
+from dataclasses import dataclass
+
+from codesign.ir.expr import Expr
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`output = result(operands, REDUCED)`, where REDUCED folds `term(operands)` with `reducer`.
+
+    Operand i is the instruction's stream i, and the output is stream `inputs`. The output may lie where an input
+    does, element for element.
+    """
+
+    inputs: int
+    result: Expr
+    term: Expr | None = None  # None for a plain map
+    reducer: str | None = None  # a key of IDENTITY
+    # The fold runs either over `taps` points that are unrolled into each iteration, which then stores one vector,
+    # or, if `carried`, over the iterations of the inner loop, and the finish stores one vector.
+    taps: int = 1
+    carried: bool = False
+    across_lanes: bool = False  # the lanes are folded too, and `result` is the same in each
+    masked: bool = False  # some terms lie beyond the tile's edge, and must count as the reducer's identity
+    invariant: frozenset[int] = frozenset()  # operands that stay the same through the inner loop
+    tapped: frozenset[int] = frozenset()  # operands that differ from tap to tap
