@@ -1,0 +1,34 @@
+# A phone-class NPU: 2 int8 TOPS beside LPDDR4. Its values are the defaults of every key; docs/spec.md has them all.
+name: edge
+clock_mhz: 1000
+node_nm: 16
+cores: 1                    # each core has its own matrix unit, vector unit and scratchpad
+issue_cycles: 1             # a queue spends this long starting each instruction
+matrix:
+  rows: 32                  # rows x cols hold K x N for ws, M x N for os, K x M for is
+  cols: 32
+  dataflow: ws              # ws | os | is
+  dtype: int8               # int4 | int8 | fp8 | bf16 | fp16 | fp32
+  weight_dtype: null        # how weights are stored, as in W4A8; default: dtype
+  accumulator_rows: 1024    # a row is `cols` 32-bit values
+  overlap: true             # the next tile loads, and the last drains, while this one computes
+  depthwise: false          # extra wiring that keeps the array busy on depthwise convolutions
+  output_stage: false       # fixed bias, scale and clamp hardware that relieves the vector unit
+vector:
+  slots: 4                  # VLIW operations a bundle
+  lanes: 32                 # 32 bits each
+  registers: 32
+  memory_ports: null        # loads and stores a bundle; default: half the slots, rounded up
+  special: [exp, reciprocal, rsqrt]   # one a bundle; what is not listed is expanded into ALU operations
+  latency: {alu: 1, float: 3, load: 3, special: 6, reduce: 6}
+scratchpad:
+  size_kb: 1024             # a core; 1 kb = 1,024 bytes
+  bytes_per_cycle: null     # shared by the core's units; default: enough to feed them all
+dma:
+  bandwidth_gb_s: 16        # the whole chip, loads and stores together; 1 gb = 10^9 bytes
+  efficiency: 1.0           # the share of it that the DRAM sustains
+  latency_ns: 100           # pipelined over the bursts in flight
+  burst_bytes: 64
+  bursts_in_flight: null    # default: enough to cover the latency
+  memory: lpddr4            # sets energy a bit, interface area a GB/s, and the highest bandwidth on offer
+  interface: true           # false leaves the DRAM controller and PHY out of the area, as for an IP block

@@ -1,0 +1,165 @@
+"""The sections of an architecture file. Each default is the value of the bundled `edge`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from codesign import quantities
+from codesign.specfile import AnyCase, Spec
+
+DType = Literal["int4", "int8", "fp8", "bf16", "fp16", "fp32"]
+Special = Literal["cos", "erf", "exp", "log", "reciprocal", "rsqrt", "sigmoid", "sin", "tanh"]
+Memory = Literal["psram", "ddr3", "ddr4", "ddr5", "lpddr4", "lpddr5", "gddr6", "hbm2", "hbm3"]
+
+DTYPE_BITS: dict[str, int] = {"int4": 4, "int8": 8, "fp8": 8, "bf16": 16, "fp16": 16, "fp32": 32}
+SPECIAL_FUNCTIONS: tuple[str, ...] = get_args(Special)
+WORD_BYTES = 4  # of a vector lane and of an accumulator entry
+
+_DTYPE_ALIASES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+
+
+def whole(units: Mapping[str, float] | None = None) -> BeforeValidator:
+    return BeforeValidator(lambda value: None if value is None else quantities.whole(value, units))
+
+
+def real(units: Mapping[str, float] | None = None) -> BeforeValidator:
+    return BeforeValidator(lambda value: None if value is None else quantities.number(value, units))
+
+
+def key(default: Any, description: str, low: float | None = None, high: float | None = None) -> Any:
+    """A key. Its limits lie far beyond any chip, and keep counts of cycles and bytes within 64 bits."""
+    return Field(default, description=description, ge=low, le=high)
+
+
+def _dtype(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    name = value.strip().lower()
+    if name == "mxfp8":
+        raise ValueError("mxfp8 is not built yet. Use fp8, which differs by its block scales")
+    return _DTYPE_ALIASES.get(name, name)
+
+
+class Matrix(Spec):
+    """The systolic array of a core, and its accumulator."""
+
+    rows: Annotated[int, whole()] = key(32, "Array rows: K for ws and is, M for os.", 1, 16384)
+    cols: Annotated[int, whole()] = key(32, "Array columns: N for ws and os, M for is.", 1, 16384)
+    dataflow: Annotated[Literal["ws", "os", "is"], AnyCase] = key("ws", "Weight, output or input stationary.")
+    dtype: Annotated[DType, BeforeValidator(_dtype)] = key("int8", "The type that the array multiplies.")
+    weight_dtype: Annotated[DType | None, BeforeValidator(_dtype)] = key(
+        None, "How weights are stored; no wider than dtype. null: as dtype."
+    )
+    accumulator_rows: Annotated[int, whole()] = key(1024, "Rows of `cols` 32-bit values.", 1, 2**24)
+    overlap: bool = key(True, "The next tile loads, and the last drains, while this one computes.")
+    depthwise: bool = key(False, "Wiring that keeps the array busy on depthwise convolutions.")
+    output_stage: bool = key(False, "Bias, scale and clamp hardware that relieves the vector unit.")
+
+    @property
+    def bits(self) -> int:
+        return DTYPE_BITS[self.dtype]
+
+    @property
+    def weight_type(self) -> str:
+        return self.weight_dtype or self.dtype
+
+    @property
+    def weight_bits(self) -> int:
+        return DTYPE_BITS[self.weight_type]
+
+    @property
+    def accumulator_bytes(self) -> int:
+        return self.accumulator_rows * self.cols * WORD_BYTES
+
+
+Cycles = Annotated[int, whole(quantities.CYCLES)]
+
+
+class Latency(Spec):
+    """Cycles from the issue of a vector operation until its result can be read."""
+
+    alu: Cycles = key(1, "Cycles of compare, select, min, max, integer add and bit operations.", 1, 64)
+    float: Cycles = key(3, "Cycles of add, multiply, fma, integer multiply and conversions.", 1, 64)
+    load: Cycles = key(3, "Cycles of a load from the scratchpad or the accumulator.", 1, 64)
+    special: Cycles = key(6, "Cycles of a special function.", 1, 64)
+    reduce: Cycles = key(6, "Cycles of a reduction across the lanes.", 1, 64)
+
+
+class Vector(Spec):
+    """The VLIW vector unit of a core."""
+
+    slots: Annotated[int, whole()] = key(4, "Operations a bundle.", 1, 64)
+    lanes: Annotated[int, whole()] = key(32, "Lanes of 32 bits.", 1, 16384)
+    registers: Annotated[int, whole()] = key(32, "Vector registers.", 6, 1024)
+    memory_ports: Annotated[int | None, whole()] = key(
+        None, "Loads and stores a bundle. null: half the slots, rounded up.", 1, 64
+    )
+    special: tuple[Annotated[Special, AnyCase], ...] = key(
+        ("exp", "reciprocal", "rsqrt"), "Functions in hardware, one a bundle. Others are expanded into ALU operations."
+    )
+    latency: Latency = Latency()
+
+    @field_validator("special", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("special")
+    @classmethod
+    def _sorted(cls, value: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(value)))
+
+    @property
+    def ports(self) -> int:
+        return self.memory_ports or (self.slots + 1) // 2
+
+
+class Scratchpad(Spec):
+    """The SRAM of a core."""
+
+    size_kb: Annotated[int | float, real(quantities.KB)] = key(1024, "Capacity a core; 1 kb = 1,024 bytes.")
+    bytes_per_cycle: Annotated[int | None, whole(quantities.BYTES)] = key(
+        None, "Shared by the core's units. null: enough to feed them all.", 1, 2**24
+    )
+
+    @field_validator("size_kb")
+    @classmethod
+    def _possible(cls, value: float) -> float:
+        if value < 1 / 16:
+            raise ValueError(f"{value} is too small. It must be 0.0625 (64 bytes) or more")
+        if value > 2**24:
+            raise ValueError(f"{value} is too large. It must be {2**24} (16 GB) or less; the unit is kb, not bytes")
+        return value
+
+    @property
+    def size_bytes(self) -> int:
+        return int(self.size_kb * 1024)
+
+
+class Dma(Spec):
+    """The path between DRAM and the scratchpads, which the cores share."""
+
+    bandwidth_gb_s: Annotated[float, real(quantities.GB_S)] = key(
+        16.0, "Peak of the whole chip, loads and stores together; 1 gb = 10^9 bytes.", 1e-4, 1e6
+    )
+    efficiency: Annotated[float, real(quantities.SHARE)] = key(1.0, "The share that the DRAM sustains.", 1e-3, 1)
+    latency_ns: Annotated[float, real(quantities.NS)] = key(100.0, "Pipelined over the bursts in flight.", 0, 1e6)
+    burst_bytes: Annotated[int, whole(quantities.BYTES)] = key(64, "A shorter run wastes the rest.", 1, 65536)
+    bursts_in_flight: Annotated[int | None, whole()] = key(
+        None, "Outstanding bursts of the chip. null: enough to cover the latency.", 1, 2**24
+    )
+    memory: Annotated[Memory, AnyCase] = key("lpddr4", "Sets energy a bit, interface area and highest bandwidth.")
+    interface: bool = key(True, "Count the DRAM controller and PHY in the area. An IP block leaves them out.")
+
+    @property
+    def bursts(self) -> float:
+        """Bursts in flight. The default is the bandwidth-delay product, unrounded so that area follows it smoothly."""
+        return self.bursts_in_flight or max(1.0, self.bandwidth_gb_s * self.latency_ns / self.burst_bytes)
+
+    @property
+    def sustained_gb_s(self) -> float:
+        sustained = self.bandwidth_gb_s * self.efficiency
+        if self.bursts_in_flight is None or not self.latency_ns:
+            return sustained
+        return min(sustained, self.bursts_in_flight * self.burst_bytes / self.latency_ns)  # Little's law
