@@ -1,0 +1,187 @@
+"""The results of a sweep, read from its folder."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from codesign.errors import CodesignError
+from codesign.explore import tables
+from codesign.explore.folder import Folder
+from codesign.explore.metrics import AREA, DIRECTIONS, RUN_METRICS, Constraint, Objective
+from codesign.explore.spec import BATCH, StudyWorkload
+from codesign.explore.trial import Trial, pareto_front, trials_in_space
+
+if TYPE_CHECKING:
+    import optuna
+
+    from codesign.arch import Arch
+    from codesign.frontend import Workload
+
+
+class Study:
+    """What a folder held when it was opened. Opening needs neither the models nor the lock of a running sweep.
+
+    Where a method takes a trial, its number will do.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._files = Folder(folder)
+        manifest = self._files.read_manifest()
+        self.folder: Path = self._files.path
+        self.spec = manifest.spec
+        self.name = self.spec.name
+        self.keys: tuple[str, ...] = self.spec.space.keys
+        self.objectives: tuple[Objective, ...] = self.spec.objectives
+        self.constraints: tuple[Constraint, ...] = self.spec.constraints
+        self.workloads: tuple[StudyWorkload, ...] = self.spec.workloads
+        self.warnings = manifest.warnings
+        self.command = manifest.command
+        self.tool_version = manifest.tool_version
+        self.model_version = manifest.model_version
+        found = trials_in_space(self.spec, self._files.trials.read()).values()
+        self.designs: tuple[Trial, ...] = tuple(sorted(found, key=operator.attrgetter("number")))
+        self.front: tuple[Trial, ...] = tuple(pareto_front(self.spec, self.designs))
+        self._by_number = {trial.number: trial for trial in self.designs}
+
+    def __repr__(self) -> str:
+        return f"<Study {self.name!r}: {len(self.designs)} trials, {len(self.front)} on the front, in {self.folder}>"
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """A row for each design that was tried, indexed by its number."""
+        return tables.trial_table(self.spec, self.designs, self.front)
+
+    @cached_property
+    def pareto(self) -> pd.DataFrame:
+        """The rows of `trials` that are on the front, best in the first objective first."""
+        return self.trials.loc[[trial.number for trial in self.front]]
+
+    @cached_property
+    def screened(self) -> pd.DataFrame:
+        """The analytical estimates by which the guided sampler chose: a row a design."""
+        designs = trials_in_space(self.spec, self._files.estimates.read()).values()
+        return tables.estimate_table(self.spec, [design for design in designs if design.estimated])
+
+    @cached_property
+    def optuna(self) -> optuna.Study:
+        from codesign.explore.storage import open_optuna
+
+        return open_optuna(self._files, self.spec, self.designs)
+
+    @property
+    def failures(self) -> tuple[Trial, ...]:
+        """The trials that met a bug. Each has its `traceback`."""
+        return tuple(trial for trial in self.designs if trial.status == "failed")
+
+    @property
+    def nearest_miss(self) -> Trial | None:
+        """Of the designs that break a constraint, the one that comes closest to meeting them all."""
+        missed = [trial for trial in self.designs if trial.status == "over_limit" and trial.excess > 0]
+        return min(missed, key=operator.attrgetter("excess"), default=None)
+
+    def trial(self, number: int | Trial) -> Trial:
+        if isinstance(number, Trial):
+            return number
+        if number not in self._by_number:
+            raise CodesignError(f"Study {self.name} has no trial {number}. `study.trials` lists them.")
+        return self._by_number[number]
+
+    def arch(self, trial: int | Trial) -> Arch:
+        trial = self.trial(trial)
+        return self.spec.arch_of(trial.values).replace({"name": f"{self.name}-{trial.number}"})
+
+    def options(self, trial: int | Trial) -> dict[str, Any]:
+        """The compiler options of a trial, as `compile` takes them."""
+        return self.spec.options_of(self.trial(trial).values)
+
+    def load_workload(self, name: str | None = None, trial: int | Trial | None = None) -> Workload:
+        """Load a model again, at a trial's batch. It is an error if the model is gone or has changed."""
+        from codesign.explore.suite import reload_workload
+
+        return reload_workload(self._workload(name), None if trial is None else self.trial(trial).values.get(BATCH))
+
+    def layers(self, trial: int | Trial, workload: str | None = None) -> pd.DataFrame:
+        """`Result.layers` of a design on the front. The folder holds these, so no model is needed."""
+        number, name = self.trial(trial).number, self._workload(workload).name
+        stored = self._files.read_layers(number)
+        if stored is None:
+            raise CodesignError(
+                f"{self.folder} keeps the layers of the designs on the front, and has none for trial {number}. Use "
+                f"simulate(compile(study.load_workload({name!r}, {number}), study.arch({number}), "
+                f"study.options({number}))).layers."
+            )
+        return pd.DataFrame([row | {"nodes": tuple(row["nodes"])} for row in stored[name]])
+
+    def best(self, metric: str | None = None, **limits: float) -> Arch:
+        """The architecture of `best_trial`."""
+        return self.arch(self.best_trial(metric, **limits))
+
+    def best_trial(self, metric: str | None = None, **limits: float) -> Trial:
+        """The feasible design that is best in `metric`, within limits such as `max_area_mm2=5`.
+
+        The metric defaults to the first objective that no limit names, and to area only when no other is left. So
+        `max_area_mm2=5` gives the fastest design that fits, and `min_throughput_per_s=100` the smallest that is enough.
+        """
+        bounds = [self._limit(name, value) for name, value in limits.items()]
+        goal = Objective(self._metric(metric)) if metric else self._default_goal(bounds)
+        feasible = [trial for trial in self.designs if trial.status == "feasible"]
+        if not feasible:
+            miss = self.nearest_miss
+            hint = f" The nearest miss is trial {miss.number}: {miss.reason}." if miss else ""
+            raise CodesignError(f"Study {self.name} has no feasible design.{hint} Widen the space or the constraints.")
+
+        def excess(trial: Trial) -> float:
+            return sum(max(bound.excess(trial.metrics[bound.metric]), 0) for bound in bounds)
+
+        def rank(trial: Trial) -> list[float]:
+            return [excess(trial), *(each.sign * trial.metrics[each.metric] for each in (goal, *self.objectives))]
+
+        best = min(feasible, key=rank)
+        if misses := [b.describe_miss(best.metrics[b.metric]) for b in bounds if b.excess(best.metrics[b.metric]) > 0]:
+            raise CodesignError(
+                f"No design of study {self.name} is within these limits. The nearest is trial {best.number}: "
+                f"{'; '.join(misses)}."
+            )
+        return best
+
+    def report(self) -> Any:
+        """Write report.html and report.pdf into the study's folder, and return their paths."""
+        from codesign.report import write_report
+
+        return write_report(self)
+
+    def _default_goal(self, bounds: Iterable[Constraint]) -> Objective:
+        limited = {bound.metric for bound in bounds}
+        if any(metric.rpartition(".")[2] in ("throughput_per_s", "latency_s", "cycles") for metric in limited):
+            limited |= {"throughput_per_s", "latency_s", "cycles"}  # these say the same in different units
+        return min(self.objectives, key=lambda goal: (goal.metric in limited, goal.metric == AREA))
+
+    def _limit(self, name: str, value: float) -> Constraint:
+        side, _, metric = name.partition("_")
+        if side not in ("min", "max"):
+            raise CodesignError(f"{name} is not a limit. Write max_<metric> or min_<metric>, as in max_area_mm2=5.")
+        return Constraint(self._metric(metric), **{side: value})
+
+    def _metric(self, metric: str) -> str:
+        workload, _, name = metric.rpartition(".")
+        if metric in DIRECTIONS or (workload in self.spec.weights and name in RUN_METRICS):
+            return metric
+        raise CodesignError(f"{metric} is not a metric. Use one of {', '.join(DIRECTIONS)}, or <workload>.<metric>.")
+
+    def _workload(self, name: str | None) -> StudyWorkload:
+        for workload in self.workloads:
+            if workload.name == name or (name is None and len(self.workloads) == 1):
+                return workload
+        raise CodesignError(f"Name one of the workloads of study {self.name}: {', '.join(self.spec.weights)}.")
+
+
+def load_study(folder: str | os.PathLike[str]) -> Study:
+    """Open the folder that a sweep wrote, or is writing."""
+    return Study(folder)

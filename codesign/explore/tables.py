@@ -1,0 +1,71 @@
+"""Trials as DataFrames and CSV files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from codesign.explore.folder import replace_file
+from codesign.explore.metrics import AREA, RUN_METRICS
+from codesign.explore.spec import StudySpec
+from codesign.explore.trial import Trial
+
+# A spreadsheet takes a cell that starts with one of these for a formula (OWASP, "CSV Injection").
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def trial_table(spec: StudySpec, trials: Sequence[Trial], front: Sequence[Trial]) -> pd.DataFrame:
+    """A row a trial, indexed by its number. The columns are the same whatever the trials hold."""
+    on_front = {trial.number for trial in front}
+    columns: dict[str, Any] = {"trial": [trial.number for trial in trials]}
+    columns |= _keys(spec, trials)
+    columns |= {name: _floats([trial.metrics.get(name) for trial in trials]) for name in (AREA, *RUN_METRICS)}
+    columns["status"] = [trial.status for trial in trials]
+    columns["reason"] = [trial.reason or "" for trial in trials]
+    columns["pareto"] = [trial.number in on_front for trial in trials]
+    columns["fidelity"] = ["event" if trial.simulated else "" for trial in trials]
+    columns |= {name: _floats([trial.metrics.get(name) for trial in trials]) for name in _workload_metrics(spec)}
+    for name in ("throughput_per_s", "latency_s", "energy_j"):
+        columns[f"estimated_{name}"] = _floats([trial.estimated.get(name) for trial in trials])
+    table = pd.DataFrame(columns)
+    table.index = pd.Index(columns["trial"], dtype="int64")
+    return table
+
+
+def estimate_table(spec: StudySpec, designs: Sequence[Trial]) -> pd.DataFrame:
+    names = (AREA, *RUN_METRICS, *_workload_metrics(spec))
+    metrics = {name: _floats([design.estimated[name] for design in designs]) for name in names}
+    return pd.DataFrame(_keys(spec, designs) | metrics)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    safe = table.copy()
+    for name in safe.columns:
+        if not pd.api.types.is_numeric_dtype(safe[name]):
+            safe[name] = safe[name].map(_as_text)
+    replace_file(path, safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n").encode())
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+
+
+def _keys(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for axis in spec.space.axes:
+        for key in axis.keys:
+            cells = [trial.values[key] for trial in trials]
+            # Left to itself, pandas would turn [None, 2] into [nan, 2.0].
+            columns[key] = pd.Series(cells, dtype=object) if None in axis.values else cells
+    return columns
+
+
+def _workload_metrics(spec: StudySpec) -> list[str]:
+    return [f"{workload.name}.{metric}" for workload in spec.workloads for metric in RUN_METRICS]
+
+
+def _floats(cells: list[float | None]) -> pd.Series:
+    return pd.Series(cells, dtype="float64")
