@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -223,3 +224,20 @@ class Gather(Op):
         _require(0 <= self.axis < len(table), f"axis {self.axis} is outside shape {list(table)}")
         _require(len(indices) == 1, "indices must be a vector")
         return (*table[: self.axis], indices[0], *table[self.axis + 1 :])
+
+
+@dataclass(frozen=True)
+class Host(Op):
+    """`function` of the inputs, which the accelerator cannot compute. Its transfers are charged, its work is not.
+
+    A `ragged` result has a shape that its values decide. It is a graph output that no node reads, it never comes back
+    from the host, and `dims` only stands in for its shape.
+    """
+
+    function: Callable[..., np.ndarray] = field(repr=False)
+    dims: Shape
+    name: str
+    ragged: bool = False
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return self.dims
