@@ -1,0 +1,95 @@
+"""The operations of the vector unit. docs/vliw.md says what each one computes."""
+
+from enum import IntEnum, auto
+
+# The resource that an operation takes besides its slot.
+PLAIN, PORT, SPECIAL_UNIT = range(3)
+
+
+class Op(IntEnum):
+    """Saved programs hold these numbers, so new operations go at the end."""
+
+    LOAD = 0
+    LOADF = auto()
+    RELOAD = auto()
+    STORE = auto()
+    STORE1 = auto()
+    SPILL = auto()
+
+    MOVE = auto()
+    MASK = auto()
+    SELECT = auto()
+    ORELSE = auto()
+    NEG = auto()
+    ABS = auto()
+    MAX = auto()
+    MIN = auto()
+    EQ = auto()
+    LT = auto()
+    LE = auto()
+    COPYSIGN = auto()
+    EXPONENT = auto()
+    MANTISSA = auto()
+    IADD = auto()
+    ISUB = auto()
+
+    IMUL = auto()
+    IMAD = auto()
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    FMA = auto()
+    FNMA = auto()
+    FMA_R = auto()
+    FMS_R = auto()
+    FNMA_R = auto()
+    SCALE = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    ROUND = auto()
+    TO_FLOAT = auto()
+    TO_INT = auto()
+
+    EXP = auto()
+    LOG = auto()
+    RECIPROCAL = auto()
+    RSQRT = auto()
+    TANH = auto()
+    ERF = auto()
+    SIGMOID = auto()
+    SIN = auto()
+    COS = auto()
+
+    REDUCE_ADD = auto()
+    REDUCE_MUL = auto()
+    REDUCE_IADD = auto()
+    REDUCE_IMUL = auto()
+    REDUCE_MAX = auto()
+    REDUCE_MIN = auto()
+
+
+def _span(first: Op, last: Op) -> frozenset[Op]:
+    return frozenset(op for op in Op if first <= op <= last)
+
+
+LOADS = _span(Op.LOAD, Op.RELOAD)
+STORES = _span(Op.STORE, Op.SPILL)
+FUNCTIONS = _span(Op.EXP, Op.COS)  # a unit has those that `vector.special` lists
+REDUCTIONS = _span(Op.REDUCE_ADD, Op.REDUCE_MIN)
+
+_KINDS = {
+    "load": LOADS,
+    "store": STORES,
+    "alu": _span(Op.MOVE, Op.ISUB),
+    "float": _span(Op.IMUL, Op.TO_INT),  # integer products go through the same multiplier
+    "special": FUNCTIONS,
+    "reduce": REDUCTIONS,
+}
+_KIND = tuple(next(kind for kind, ops in _KINDS.items() if op in ops) for op in Op)
+
+RESOURCE = tuple(PORT if op in LOADS | STORES else SPECIAL_UNIT if op in FUNCTIONS | REDUCTIONS else PLAIN for op in Op)
+
+
+def latencies(latency: object) -> tuple[int, ...]:
+    """Each operation's latency, given a unit's `vector.latency`. What a store writes can be read a cycle later."""
+    return tuple(1 if kind == "store" else getattr(latency, kind) for kind in _KIND)
