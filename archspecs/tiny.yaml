@@ -1,4 +1,4 @@
-# A microcontroller-class NPU: 64 int8 MACs beside a serial PSRAM. An example, not a model of a product.
+# A microcontroller-class NPU: 64 int8 MACs, as an IP block. An example, not a model of a product.
 name: tiny
 clock_mhz: 400
 node_nm: 28
@@ -17,4 +17,4 @@ dma:
   bandwidth_gb_s: 0.8
   latency_ns: 150
   burst_bytes: 16
-  memory: psram
+  interface: false

@@ -1,19 +1,108 @@
-"""The area proxy."""
+"""The area proxy: operators, register bits and SRAM bits, counted and priced. docs/area.md gives the equations.
+
+The helpers return bare logic in um2 at the reference node. Coefficients may be arrays, to price many sets at once.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from codesign.arch.coefficients import logic_scale, sram_cell_um2
+from codesign.arch.sections import Dma, Matrix, Vector
 
 if TYPE_CHECKING:
     from codesign.arch.spec import Arch
 
+Values = Mapping[str, Any]
 
-def area_breakdown(arch: Arch) -> dict[str, float]:
-    matrix, vector = arch.matrix, arch.vector
+WORD_BITS = 32
+OPCODE_BITS = 8
+OPERANDS = 4  # of a fused multiply-add: three registers read and one written
+_FLOAT_OPERATORS = ("bf16_multiplier_um2", "fp16_multiplier_um2", "fp32_multiplier_um2", "fp32_adder_um2")
+
+
+def area_breakdown(arch: Arch, values: Values | None = None) -> dict[str, float]:
+    """mm2 by part, all cores together."""
+    c = values or vars(arch.coefficients)
+    # Floating-point operators carry their own overhead, in place of the one that all logic is given below.
+    c = {**c, **{name: c[name] * c["float_overhead"] / c["logic_overhead"] for name in _FLOAT_OPERATORS}}
+    matrix, vector, dma, cores = arch.matrix, arch.vector, arch.dma, arch.cores
+    logic = logic_scale(arch.node_nm, c) * c["logic_overhead"] * 1e-6
+    sram_bit = sram_cell_um2(arch.node_nm, c) * c["sram_overhead"] * 1e-6
+    scratchpad_port = arch.scratchpad_bytes_per_cycle * 8 * c["sram_port_bit_um2"]
+    dma_path = c["dma_engine_um2"] + dma.bandwidth_gb_s * 8e3 / arch.clock_mhz * c["dma_path_bit_um2"]
+    dma_tags = dma.bursts * c["dma_tag_bits"] * c["register_bit_um2"]
     return {
-        "matrix": arch.cores * matrix.rows * matrix.cols * matrix.bits * 4e-5,
-        "accumulator": arch.cores * matrix.accumulator_bytes * 2e-6,
-        "vector": arch.cores * vector.lanes * vector.slots * 3e-3,
-        "scratchpad": arch.cores * arch.scratchpad.size_bytes * 1.8e-6,
-        "dma": arch.dma.bandwidth_gb_s * 0.1,
-    }
+        "matrix": cores * _array(matrix, c) * logic,
+        "accumulator": cores * (matrix.accumulator_bytes * 8 * sram_bit + _accumulator_logic(matrix, c) * logic),
+        "vector": cores * (_vector_logic(vector, c) * logic + _instruction_bits(vector, c) * sram_bit),
+        "scratchpad": cores * (arch.scratchpad.size_bytes * 8 * sram_bit + scratchpad_port * logic),
+        "dma": (cores * dma_path + dma_tags) * logic + dma.bursts * dma.burst_bytes * 8 * sram_bit,
+        "control": cores * c["core_control_um2"] * logic,
+    } | ({"dram_interface": _interface_mm2(dma, c)} if dma.interface else {})
+
+
+def sum_bits(matrix: Matrix) -> int:
+    """The width of a PE's sum. An integer sum that flows down a column never holds more than `rows` products."""
+    if matrix.dataflow == "os" or not matrix.is_integer:
+        return WORD_BITS
+    return min(WORD_BITS, 2 * matrix.bits + math.ceil(math.log2(matrix.rows)))
+
+
+def mac_cost(matrix: Matrix, c: Values, unit: str) -> float:
+    """The multiplier and adder of one PE, in `um2` or `pj`.
+
+    Narrow weights do not shrink it, since attention multiplies two activations on the same array.
+    """
+    if matrix.is_integer:
+        multiplier = c[f"int8_multiplier_{unit}"] * (matrix.bits / 8) ** 2
+        return multiplier + c[f"int32_adder_{unit}"] * sum_bits(matrix) / WORD_BITS
+    if matrix.dtype == "fp8":
+        return c[f"fp8_mac_{unit}"]
+    return c[f"{matrix.dtype}_multiplier_{unit}"] + c[f"fp32_adder_{unit}"]
+
+
+def _array(matrix: Matrix, c: Values) -> float:
+    register_bits = 2 * matrix.bits + sum_bits(matrix)
+    # Overlap doubles whatever stays in the PE; depthwise wiring brings each PE an operand of its own.
+    extra_bits = (WORD_BITS if matrix.dataflow == "os" else matrix.bits) * matrix.overlap
+    extra_bits += matrix.bits * matrix.depthwise
+    pe = mac_cost(matrix, c, "um2") + (register_bits + extra_bits) * c["register_bit_um2"]
+    pe = pe + extra_bits * 2 * c["mux_bit_um2"]
+    weights_per_cycle = matrix.rows if matrix.dataflow == "is" else matrix.cols
+    expanders = weights_per_cycle * c["weight_expander_um2"] * (matrix.weight_type != matrix.dtype)
+    return matrix.rows * matrix.cols * pe + expanders
+
+
+def _accumulator_logic(matrix: Matrix, c: Values) -> float:
+    """Each column reads, adds and writes a word a cycle; the output stage then biases, scales and clamps it."""
+    kind = "int32" if matrix.is_integer else "fp32"
+    column = c[f"{kind}_adder_um2"] + 2 * WORD_BITS * c["sram_port_bit_um2"]
+    stage = c[f"{kind}_adder_um2"] + c[f"{kind}_multiplier_um2"] + c["lane_alu_um2"]
+    stage = stage + 3 * WORD_BITS * c["register_bit_um2"]
+    return matrix.cols * (column + stage * matrix.output_stage)
+
+
+def _vector_logic(vector: Vector, c: Values) -> float:
+    slot = c["fp32_multiplier_um2"] + c["fp32_adder_um2"] + c["lane_alu_um2"]
+    register_bit = c["register_bit_um2"] + vector.slots * OPERANDS * c["mux_bit_um2"]
+    lane = (
+        vector.slots * slot
+        + vector.registers * WORD_BITS * register_bit
+        + vector.ports * c["lane_port_um2"]
+        + len(vector.special) * c["special_function_um2"]
+        + c["fp32_adder_um2"]  # its node of the tree that reduces across lanes
+    )
+    return vector.lanes * lane + vector.slots * c["slot_decoder_um2"]
+
+
+def _instruction_bits(vector: Vector, c: Values) -> float:
+    operation = OPCODE_BITS + OPERANDS * math.ceil(math.log2(vector.registers))
+    return c["instruction_bundles"] * (vector.slots * operation + WORD_BITS)  # and one immediate a bundle
+
+
+def _interface_mm2(dma: Dma, c: Values) -> float:
+    """The controller and PHY. Pads and analogue circuits hardly shrink, so the node plays no part."""
+    return max(dma.bandwidth_gb_s, c.get(f"{dma.memory}_min_gb_s", 0)) * c[f"{dma.memory}_mm2_per_gb_s"]

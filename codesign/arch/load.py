@@ -1,12 +1,15 @@
 """Finds an architecture by name or path, and follows its `base:`."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
+from codesign.arch.scalesim import read_scalesim_config
 from codesign.arch.spec import Arch, apply
 from codesign.errors import CodesignError
 from codesign.paths import bundled_folder
@@ -19,12 +22,14 @@ ArchSource = str | os.PathLike[str] | Mapping[str, Any] | Arch | Document
 
 
 @cache
-def bundled_archs() -> tuple[str, ...]:
-    return tuple(sorted(path.stem for path in bundled_folder("archspecs").glob("*.yaml")))
+def bundled_archs() -> Mapping[str, str]:
+    """Each bundled name, with the first sentence of its file."""
+    files = sorted(bundled_folder("archspecs").glob("*.yaml"))
+    return MappingProxyType({path.stem: path.read_text("utf-8")[2:].split("\n")[0].split(". ")[0] for path in files})
 
 
 def load_arch(source: ArchSource = "edge") -> Arch:
-    """A design from a bundled name, a YAML file or a mapping of its keys."""
+    """A design from a bundled name, a YAML file, a SCALE-Sim .cfg file or a mapping of its keys."""
     return _load(source if isinstance(source, Document) else Document(source, ""), ())
 
 
@@ -59,6 +64,11 @@ def _bundled(name: str) -> Arch:
 
 
 def _from_file(path: Path, chain: tuple[Path, ...]) -> Arch:
+    if path.suffix.lower() in (".cfg", ".ini"):
+        document, warning = read_scalesim_config(path)
+        arch = apply(Arch(), document)
+        warnings.warn(warning, stacklevel=4)
+        return arch
     document = read_yaml(path)
     if not any(fold(key) == "name" for key in document.data):
         document = replace(document, data={"name": path.stem, **document.data})

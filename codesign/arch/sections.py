@@ -1,5 +1,6 @@
 """The sections of an architecture file. Each default is the value of the bundled `edge`."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
@@ -14,6 +15,7 @@ Memory = Literal["psram", "ddr3", "ddr4", "ddr5", "lpddr4", "lpddr5", "gddr6", "
 
 DTYPE_BITS: dict[str, int] = {"int4": 4, "int8": 8, "fp8": 8, "bf16": 16, "fp16": 16, "fp32": 32}
 SPECIAL_FUNCTIONS: tuple[str, ...] = get_args(Special)
+MEMORIES: tuple[str, ...] = get_args(Memory)
 WORD_BYTES = 4  # of a vector lane and of an accumulator entry
 
 _DTYPE_ALIASES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
@@ -59,6 +61,10 @@ class Matrix(Spec):
     @property
     def bits(self) -> int:
         return DTYPE_BITS[self.dtype]
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype.startswith("int")
 
     @property
     def weight_type(self) -> str:
@@ -153,9 +159,9 @@ class Dma(Spec):
     interface: bool = key(True, "Count the DRAM controller and PHY in the area. An IP block leaves them out.")
 
     @property
-    def bursts(self) -> float:
-        """Bursts in flight. The default is the bandwidth-delay product, unrounded so that area follows it smoothly."""
-        return self.bursts_in_flight or max(1.0, self.bandwidth_gb_s * self.latency_ns / self.burst_bytes)
+    def bursts(self) -> int:
+        """Bursts in flight. The default is the bandwidth-delay product."""
+        return self.bursts_in_flight or max(1, math.ceil(self.bandwidth_gb_s * self.latency_ns / self.burst_bytes))
 
     @property
     def sustained_gb_s(self) -> float:

@@ -13,7 +13,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from codesign import quantities
 from codesign.arch.area import area_breakdown
-from codesign.arch.sections import WORD_BYTES, Cycles, Dma, Matrix, Scratchpad, Vector, key, real, whole
+from codesign.arch.coefficients import Coefficients, overrides
+from codesign.arch.display import as_html, as_text
+from codesign.arch.sections import MEMORIES, WORD_BYTES, Cycles, Dma, Matrix, Scratchpad, Vector, key, real, whole
 from codesign.errors import CodesignError, InfeasibleError
 from codesign.quantities import show
 from codesign.specfile import Document, KeyPath, Spec, explain, fold, joined, suggest
@@ -31,12 +33,19 @@ class Arch(Spec):
     vector: Vector = Vector()
     scratchpad: Scratchpad = Scratchpad()
     dma: Dma = Dma()
+    coefficients: Coefficients = Field(Coefficients(), repr=False)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Arch) and _hardware(self) == _hardware(other))
 
     def __hash__(self) -> int:
         return hash(_hardware(self))
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
     def replace(self, changes: Mapping[str, Any]) -> Arch:
         """A design with these keys changed, as in `arch.replace({"matrix.rows": 64})`.
@@ -52,8 +61,9 @@ class Arch(Spec):
         return _GETTERS[key](self)
 
     def to_dict(self) -> dict[str, Any]:
-        """Nested plain data that `load_arch` reads back. Nulls stay unresolved."""
-        return _plain(self.model_dump())
+        """Nested plain data that `load_arch` reads back. Nulls stay; coefficients appear only if overridden."""
+        changed = overrides(self.coefficients)
+        return _plain(self.model_dump(exclude={"coefficients"}) | ({"coefficients": changed} if changed else {}))
 
     def to_yaml(self) -> str:
         return "".join(_yaml_lines(self.to_dict(), ""))
@@ -188,7 +198,7 @@ def _overlay(model: BaseModel, values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _conflicts(arch: Arch) -> Iterator[tuple[tuple[str, ...], str]]:
     """Values that are valid alone but not together, with the keys concerned."""
-    matrix, vector = arch.matrix, arch.vector
+    matrix, vector, dma = arch.matrix, arch.vector, arch.dma
     if matrix.weight_bits > matrix.bits:
         yield (
             ("matrix.weight_dtype", "matrix.dtype"),
@@ -200,6 +210,15 @@ def _conflicts(arch: Arch) -> Iterator[tuple[tuple[str, ...], str]]:
             ("vector.memory_ports", "vector.slots"),
             f"{vector.ports} memory ports are more than the {vector.slots} slots can use. "
             f"Set vector.memory_ports to {vector.slots} or less, or to null.",
+        )
+    limits = vars(arch.coefficients)
+    if dma.bandwidth_gb_s > (highest := limits[f"{dma.memory}_max_gb_s"]):
+        faster = [kind for kind in MEMORIES if limits[f"{kind}_max_gb_s"] >= dma.bandwidth_gb_s]
+        choice = f"set dma.memory to {' or '.join(faster[:3])}, " if faster else ""
+        yield (
+            ("dma.bandwidth_gb_s", "dma.memory", f"coefficients.{dma.memory}_max_gb_s"),
+            f"{dma.bandwidth_gb_s:g} GB/s is more than the {highest:g} that {dma.memory} offers. "
+            f"Lower dma.bandwidth_gb_s, {choice}or raise coefficients.{dma.memory}_max_gb_s.",
         )
 
 
@@ -213,7 +232,7 @@ def _plain(value: Any) -> Any:
 
 def _yaml_lines(data: Mapping[str, Any], indent: str) -> Iterator[str]:
     for name, value in data.items():
-        if isinstance(value, dict) and value:
+        if isinstance(value, dict):
             yield f"{indent}{name}:\n"
             yield from _yaml_lines(value, indent + "  ")
         elif name == "name":

@@ -1,0 +1,45 @@
+"""A design as a few lines for a terminal, and as a table for a notebook."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from codesign.arch.spec import Arch
+
+
+def _title(arch: Arch) -> str:
+    cores = "1 core" if arch.cores == 1 else f"{arch.cores} cores"
+    return f"{arch.name}: {cores}, {arch.clock_mhz:g} MHz, {arch.node_nm:g} nm, {arch.area_mm2:.2f} mm2"
+
+
+def _parts(arch: Arch) -> list[tuple[str, float, str]]:
+    matrix, vector, dma = arch.matrix, arch.vector, arch.dma
+    features = [f"{matrix.weight_type} weights"] * (matrix.weight_type != matrix.dtype)
+    features += [name.replace("_", " ") for name in ("overlap", "depthwise", "output_stage") if getattr(matrix, name)]
+    descriptions = {
+        "matrix": ", ".join([f"{matrix.rows} x {matrix.cols} {matrix.dtype}", matrix.dataflow, *features]),
+        "accumulator": f"{matrix.accumulator_rows} rows, {matrix.accumulator_bytes / 1024:g} KB",
+        "vector": f"{vector.slots} slots, {vector.lanes} lanes, {vector.registers} registers, {vector.ports} ports, "
+        + (" ".join(vector.special) or "no special functions"),
+        "scratchpad": f"{arch.scratchpad.size_kb:g} KB, {arch.scratchpad_bytes_per_cycle} bytes a cycle",
+        "dma": f"{dma.sustained_gb_s:.4g} of {dma.bandwidth_gb_s:g} GB/s sustained, {dma.latency_ns:g} ns, "
+        f"{dma.bursts} bursts of {dma.burst_bytes} bytes",
+        "control": "queues and sequencers",
+        "dram_interface": dma.memory,
+    }
+    return [(part, area, descriptions[part]) for part, area in arch.area_breakdown.items()]
+
+
+def as_text(arch: Arch) -> str:
+    return "\n".join([_title(arch), *(f"  {part:<15}{area:8.3f} mm2  {text}" for part, area, text in _parts(arch))])
+
+
+def as_html(arch: Arch) -> str:
+    rows = "".join(
+        f'<tr><th style="text-align:left">{part}</th><td>{area:.3f}</td><td style="text-align:left">{text}</td></tr>'
+        for part, area, text in _parts(arch)
+    )
+    header = "<tr><th></th><th>mm<sup>2</sup></th><th></th></tr>"
+    return f"<table><caption>{escape(_title(arch))}</caption>{header}{rows}</table>"

@@ -1,0 +1,49 @@
+"""How far a Pareto front depends on the area coefficients. Timing does not change, so nothing is simulated again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from codesign.arch.area import area_breakdown
+from codesign.arch.coefficients import COEFFICIENTS
+from codesign.arch.spec import Arch
+from codesign.errors import CodesignError
+
+
+def varied_areas(archs: Sequence[Arch], spread: float = 0.3, draws: int = 200, seed: int = 0) -> np.ndarray:
+    """Areas in mm2, a row a draw and a column a design.
+
+    A draw scales each area coefficient by its own factor, uniform within 1 +- `spread`, for all designs alike.
+    """
+    if not 0 <= spread < 1 or draws < 1:
+        raise CodesignError(f"Cannot make {draws} draws with a spread of {spread}. Give 1 or more, and 0 to below 1.")
+    random = np.random.default_rng(seed)
+    names = [name for name, coefficient in COEFFICIENTS.items() if coefficient.kind == "area"]
+    factors = {name: random.uniform(1 - spread, 1 + spread, draws) for name in names}
+    areas = np.empty((draws, len(archs)))
+    for column, arch in enumerate(archs):
+        values = vars(arch.coefficients)
+        varied = values | {name: values[name] * factor for name, factor in factors.items()}
+        areas[:, column] = sum(area_breakdown(arch, varied).values())
+    return areas
+
+
+def front_stability(
+    archs: Sequence[Arch], costs: ArrayLike, spread: float = 0.3, draws: int = 200, seed: int = 0
+) -> np.ndarray:
+    """For each design, the share of the draws of `varied_areas` in which no other design dominates it.
+
+    `costs` has a row a design and a column for each objective but area, signed so that lower is better.
+    """
+    if not archs:
+        return np.empty(0)
+    others = np.asarray(costs, dtype=float).reshape(len(archs), -1)
+    areas = varied_areas(archs, spread, draws, seed)
+    shares = np.empty(len(archs))
+    for design, cost in enumerate(others):
+        rivals = (others <= cost).all(axis=1)
+        better = (others[rivals] < cost).any(axis=1)
+        theirs, own = areas[:, rivals], areas[:, [design]]
+        shares[design] = 1 - ((theirs < own) | ((theirs == own) & better)).any(axis=1).mean()
+    return shares

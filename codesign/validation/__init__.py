@@ -1,0 +1,1 @@
+"""Holds the machine model against outside measurements."""
