@@ -14,6 +14,8 @@ matrix:
   overlap: true             # the next tile loads, and the last drains, while this one computes
   depthwise: false          # extra wiring that keeps the array busy on depthwise convolutions
   output_stage: false       # fixed bias, scale and clamp hardware that relieves the vector unit
+  pack_taps: true           # window addressing packs taps and channels into K
+  stream_multiple: 1        # the length that streams through in a pass is rounded up to a multiple of this
 vector:
   slots: 4                  # VLIW operations a bundle
   lanes: 32                 # 32 bits each

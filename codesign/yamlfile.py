@@ -24,12 +24,13 @@ _BASED = re.compile(r"0x[0-9a-fA-F]{1,32}|0o[0-7]{1,32}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.inf|\.nan", re.IGNORECASE)
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")}
+_SPACE_INDENT = re.compile(r"^[ \u00a0]+(?=[^\s#])", re.MULTILINE)
 _QUOTED_OR_GAP = re.compile(r""""[^"\n]*"|'[^'\n]*'|[\t\u00a0]""")
 
 
 def parse_yaml(text: str, source: str) -> tuple[Any, dict[KeyPath, int]]:
     """The one document in `text`, and the line, from 1, of each key and list item. Keys are always text."""
-    text = _without_tabs(text, source)
+    text = _without_tabs(text)
     try:
         return _Builder(text, source).document()
     except MarkedYAMLError as error:
@@ -54,24 +55,17 @@ def _syntax_error(error: MarkedYAMLError, text: str, source: str) -> CodesignErr
     )
 
 
-def _without_tabs(text: str, source: str) -> str:
+def _without_tabs(text: str) -> str:
     """YAML forbids tabs as indentation, but editors insert them, and web pages no-break spaces."""
     if "\t" not in text and "\u00a0" not in text:
         return text
     lines = text.split("\n")
-    first: dict[str, int] = {}
-    for number, line in enumerate(lines, 1):
+    # A tab is one level: as deep as the shallowest line that is indented with spaces.
+    level = min(map(len, _SPACE_INDENT.findall(text)), default=4)
+    for index, line in enumerate(lines):
         content = line.lstrip(" \t\u00a0")
-        indent = line[: len(line) - len(content)]
-        if indent and content and not content.startswith("#"):
-            first.setdefault("tab" if indent[0] == "\t" else "space", number)
-        content = _QUOTED_OR_GAP.sub(lambda match: match[0] if len(match[0]) > 1 else " ", content)
-        lines[number - 1] = indent.replace("\t", "    ").replace("\u00a0", " ") + content
-    if len(first) == 2:
-        raise CodesignError(
-            f"{source}:{first['tab']}: is indented with a tab and line {first['space']} with spaces, "
-            "so the nesting is ambiguous. Indent with spaces alone."
-        )
+        indent = line[: len(line) - len(content)].replace("\t", " " * min(level, 8)).replace("\u00a0", " ")
+        lines[index] = indent + _QUOTED_OR_GAP.sub(lambda match: match[0] if len(match[0]) > 1 else " ", content)
     return "\n".join(lines)
 
 

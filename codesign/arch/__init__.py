@@ -8,6 +8,7 @@ from codesign.arch.spec import KEYS, Arch, canonical_key
 # Keys whose faster value costs no area, so that a sweep of area against speed just takes it.
 FREE_KEYS = frozenset(
     {"name", "clock_mhz", "node_nm", "issue_cycles", "dma.efficiency", "dma.latency_ns", "dma.interface"}
+    | {"matrix.stream_multiple"}
     | {key for key in KEYS if key.startswith(("vector.latency.", "coefficients."))}
 )
 

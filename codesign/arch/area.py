@@ -73,7 +73,9 @@ def _array(matrix: Matrix, c: Values) -> float:
     pe = pe + extra_bits * 2 * c["mux_bit_um2"]
     weights_per_cycle = matrix.rows if matrix.dataflow == "is" else matrix.cols
     expanders = weights_per_cycle * c["weight_expander_um2"] * (matrix.weight_type != matrix.dtype)
-    return matrix.rows * matrix.cols * pe + expanders
+    # To pack taps, each row needs a window address of its own.
+    packing = matrix.rows * (c["int32_adder_um2"] + WORD_BITS * c["register_bit_um2"]) * matrix.pack_taps
+    return matrix.rows * matrix.cols * pe + expanders + packing
 
 
 def _accumulator_logic(matrix: Matrix, c: Values) -> float:

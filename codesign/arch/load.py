@@ -70,8 +70,9 @@ def _from_file(path: Path, chain: tuple[Path, ...]) -> Arch:
         warnings.warn(warning, stacklevel=4)
         return arch
     document = read_yaml(path)
-    if not any(fold(key) == "name" for key in document.data):
-        document = replace(document, data={"name": path.stem, **document.data})
+    key = next((key for key in document.data if fold(key) == "name"), "name")
+    if document.data.get(key) is None:
+        document = replace(document, data=document.data | {key: path.stem})
     return _build(document, (*chain, path.resolve()))
 
 

@@ -57,6 +57,10 @@ class Matrix(Spec):
     overlap: bool = key(True, "The next tile loads, and the last drains, while this one computes.")
     depthwise: bool = key(False, "Wiring that keeps the array busy on depthwise convolutions.")
     output_stage: bool = key(False, "Bias, scale and clamp hardware that relieves the vector unit.")
+    pack_taps: bool = key(True, "Window addressing packs taps and channels into K. Without it, each tap is a pass.")
+    stream_multiple: Annotated[int, whole()] = key(
+        1, "The length that streams through the array in a pass is rounded up to a multiple of this.", 1, 16384
+    )
 
     @property
     def bits(self) -> int:
