@@ -33,7 +33,7 @@ class Arch(Spec):
     vector: Vector = Vector()
     scratchpad: Scratchpad = Scratchpad()
     dma: Dma = Dma()
-    coefficients: Coefficients = Field(Coefficients(), repr=False)
+    coefficients: Coefficients = Field(default=Coefficients(), repr=False)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Arch) and _hardware(self) == _hardware(other))
@@ -128,13 +128,15 @@ def canonical_key(key: str) -> str:
 
 def _suggestion(name: str) -> str:
     section, _, last = name.rpartition(".")
+    if name == "base":
+        return "Only `load_arch` takes a base."
     if name in _SECTIONS:
         return suggest("", [key for key in KEYS if key.startswith(f"{name}.")])
     if section and section not in _SECTIONS:
         return suggest(name, KEYS)
     prefix = f"{section}." if section else ""
     beside = [key.removeprefix(prefix) for key in (*KEYS, *sorted(_SECTIONS)) if key.rpartition(".")[0] == section]
-    hint = suggest(last, beside)
+    hint = suggest(last, beside if section else [*beside, "base"])
     if hint.endswith("?"):
         return hint.replace(" '", f" '{prefix}")
     elsewhere = suggest(last, KEYS)
@@ -204,6 +206,12 @@ def _conflicts(arch: Arch) -> Iterator[tuple[tuple[str, ...], str]]:
             ("matrix.weight_dtype", "matrix.dtype"),
             f"{matrix.weight_dtype} weights are wider than the {matrix.dtype} array. "
             "Narrow matrix.weight_dtype, or set it to null.",
+        )
+    if matrix.is_integer and not matrix.weight_type.startswith("int"):
+        yield (
+            ("matrix.weight_dtype", "matrix.dtype"),
+            f"an {matrix.dtype} array cannot multiply {matrix.weight_dtype} weights. "
+            "Make matrix.weight_dtype an integer type, or set it to null.",
         )
     if vector.ports > vector.slots:
         yield (

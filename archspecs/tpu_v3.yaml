@@ -1,0 +1,37 @@
+# One of the two cores of Google's TPU v3, as the PyTorchSim authors measured it. docs/validation.md has the errors.
+# Published values are from Jouppi et al., CACM 2020. The whole chip is `cores: 2` with 900 GB/s.
+name: tpu_v3
+clock_mhz: 940              # published
+node_nm: 16                 # assumed: published only as above 12 nm
+cores: 1                    # published: half the chip
+issue_cycles: 1             # fitted
+matrix:
+  rows: 256                 # assumed: its two 128 x 128 arrays, working on the two halves of K
+  cols: 128                 # published
+  dataflow: ws              # published
+  dtype: bf16               # published
+  weight_dtype: null        # assumed
+  accumulator_rows: 4096    # assumed: it accumulates in vector registers and memory
+  overlap: true             # assumed
+  depthwise: false          # assumed
+  output_stage: false       # assumed
+  pack_taps: true           # assumed
+  stream_multiple: 8        # assumed: a vector register has 8 rows
+vector:
+  slots: 4                  # published: two ALU slots, a load and a store
+  lanes: 1024               # published: 8 x 128
+  registers: 32             # published
+  memory_ports: 2           # published
+  special: [exp, log, reciprocal, rsqrt, tanh]   # assumed
+  latency: {alu: 1, float: 3, load: 3, special: 6, reduce: 6}   # assumed
+scratchpad:
+  size_kb: 16384            # published
+  bytes_per_cycle: null     # assumed
+dma:
+  bandwidth_gb_s: 450       # published: half the chip's
+  efficiency: 0.5           # fitted; it also stands for the measured tensors being fp32, twice the size of ours
+  latency_ns: 500           # fitted
+  burst_bytes: 64           # assumed
+  bursts_in_flight: null    # assumed
+  memory: hbm2              # published
+  interface: true           # published

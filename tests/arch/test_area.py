@@ -1,0 +1,123 @@
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+
+from codesign.arch import FREE_KEYS, KEYS, SPECIAL_FUNCTIONS, Activity, bundled_archs, energy_breakdown, load_arch
+from codesign.arch.coefficients import COEFFICIENTS
+from codesign.arch.sections import DTYPE_BITS, MEMORIES
+from codesign.arch.stability import front_stability, varied_areas
+
+EDGE = load_arch("edge")
+COUNTS = [1, 2, 3, 4, 7, 8, 9, 31, 32, 33]
+# For each resource, values that give more and more of it.
+RESOURCES = {
+    "cores": COUNTS,
+    "matrix.rows": COUNTS,
+    "matrix.cols": COUNTS,
+    "matrix.dtype": ["int4", "int8", "fp8", "bf16", "fp16", "fp32"],
+    "matrix.weight_dtype": [None, "int4"],
+    "matrix.accumulator_rows": COUNTS,
+    "matrix.overlap": [False, True],
+    "matrix.depthwise": [False, True],
+    "matrix.output_stage": [False, True],
+    "matrix.pack_taps": [False, True],
+    "vector.slots": COUNTS[1:],
+    "vector.lanes": COUNTS,
+    "vector.registers": COUNTS[4:],
+    "vector.memory_ports": [1, 2],
+    "vector.special": [SPECIAL_FUNCTIONS[:count] for count in range(10)],
+    "scratchpad.size_kb": [0.5, *COUNTS],
+    "scratchpad.bytes_per_cycle": COUNTS,
+    "dma.bandwidth_gb_s": [0.1, 0.11, *COUNTS],
+    "dma.bursts_in_flight": COUNTS,
+}
+CHOICES = {"matrix.dataflow": ["ws", "os"], "dma.burst_bytes": [16, 64], "dma.memory": ["lpddr4", "hbm2"]}
+
+
+def test_every_key_is_priced_or_known_to_be_free():
+    assert sorted([*RESOURCES, *CHOICES, *FREE_KEYS]) == sorted(KEYS)
+    for key, values in CHOICES.items():
+        assert len({EDGE.replace({key: value}).area_mm2 for value in values}) == len(values)
+
+
+@pytest.mark.parametrize("name", bundled_archs())
+@pytest.mark.parametrize("key", RESOURCES)
+def test_more_of_a_resource_always_costs_more_area(name, key):
+    for dataflow in ("ws", "os", "is"):
+        base = load_arch(name).replace({"matrix.dataflow": dataflow})
+        areas = [base.replace({key: value}).area_mm2 for value in RESOURCES[key]]
+        assert all(less < more for less, more in itertools.pairwise(areas))
+
+
+def test_a_null_is_charged_at_its_resolved_value():
+    resolved = {"vector.memory_ports": 2, "scratchpad.bytes_per_cycle": 336, "dma.bursts_in_flight": 25}
+    assert EDGE.replace(resolved | {"matrix.weight_dtype": "int8"}).area_breakdown == EDGE.area_breakdown
+
+
+def test_areas_worked_on_paper():
+    arch = EDGE.replace({"node_nm": 45, "matrix.overlap": False, "matrix.pack_taps": False})
+    pe_um2 = 282 + 137 * 21 / 32 + (8 + 8 + 21) * 7.3  # sums of 32 int8 products need 21 bits
+    assert arch.area_breakdown["matrix"] == pytest.approx(1024 * pe_um2 * 2.4e-6)
+    assert arch.area_breakdown["scratchpad"] == pytest.approx(2**23 * 0.346 * 2.8e-6 + 336 * 8 * 60 * 2.4e-6)
+    assert arch.area_breakdown["dram_interface"] == pytest.approx(16 * 0.14)
+    assert arch.replace({"dma.interface": False}).area_mm2 == pytest.approx(arch.area_mm2 - 16 * 0.14)
+
+
+def test_logic_and_sram_shrink_apart():
+    parts = [EDGE.replace({"node_nm": node}).area_breakdown for node in range(5, 46)]
+    for small, large in itertools.pairwise(parts):
+        assert all(small[part] < large[part] for part in small if part != "dram_interface")
+    at_5, at_7 = parts[0], parts[2]
+    assert at_5["matrix"] / at_7["matrix"] == pytest.approx(96.3 / 138.2)
+    assert at_5["scratchpad"] / at_7["scratchpad"] == pytest.approx(0.021 / 0.027, rel=0.01)
+
+
+def test_energy_worked_on_paper():
+    arch = EDGE.replace({"node_nm": 45, "coefficients.switching_activity": 1, "matrix.accumulator_rows": 256})
+    joules = energy_breakdown(arch, Activity(1e6, 1e12, 1e12, 8e12, 8e12, 1e12))
+    assert joules == pytest.approx(
+        {
+            "matrix": 0.2 + 0.1 * 21 / 32 + (8 + 21) * 0.009,
+            "accumulator": 20,  # 64 bits from 32 KB
+            "vector": 32 * (2.3 + 128 * 0.009),
+            "scratchpad": 100,  # and from 1 MB
+            "dram": 8 * 8,
+            "leakage": (arch.area_mm2 - 2.24) * 10e-3 * 1e-3,
+        }
+    )
+
+
+def test_every_coefficient_has_a_source_and_an_effect():
+    activity = Activity(*[1.0] * len(dataclasses.fields(Activity)))
+    kinds = zip(MEMORIES, itertools.cycle(DTYPE_BITS), [5, 6, 8, 12, 17, 24, 30, 45, 45], strict=False)
+    common = {"matrix.output_stage": True, "matrix.weight_dtype": "int4", "dma.bandwidth_gb_s": 1}
+    common["matrix.accumulator_rows"] = 16
+    archs = [EDGE.replace({"dma.memory": m, "matrix.dtype": d, "node_nm": n} | common) for m, d, n in kinds]
+
+    def figures(changes):
+        return [(a.area_mm2, energy_breakdown(a, activity)) for a in (arch.replace(changes) for arch in archs)]
+
+    before = figures({})
+    for name, coefficient in COEFFICIENTS.items():
+        assert coefficient.unit and coefficient.source
+        if not name.endswith("_max_gb_s"):
+            assert figures({f"coefficients.{name}": coefficient.value * 1.5}) != before, name
+
+
+def test_varied_areas_lie_around_the_nominal_one():
+    assert varied_areas([EDGE], spread=0, draws=2) == pytest.approx(EDGE.area_mm2)
+    ratios = varied_areas([EDGE], draws=2000)[:, 0] / EDGE.area_mm2
+    assert ratios.mean() == pytest.approx(1, abs=0.02)
+    assert 0.7**2 < ratios.min() < 0.85 and 1.15 < ratios.max() < 1.3**2
+
+
+def test_only_a_close_call_is_unstable():
+    more_sram = EDGE.replace({"scratchpad.size_kb": 2048})
+    step = (more_sram.area_mm2 - EDGE.area_mm2) / 0.14
+    more_bandwidth = EDGE.replace({"dma.bandwidth_gb_s": 16 + step})
+    larger_and_slower = EDGE.replace({"vector.slots": 8})
+    shares = front_stability([EDGE, more_sram, more_bandwidth, larger_and_slower], -np.array([10, 20, 21, 9]))
+    assert (shares[0], shares[2], shares[3]) == (1, 1, 0)
+    assert 0.3 < shares[1] < 0.7
