@@ -1,0 +1,146 @@
+"""A graph of machine operations, which is simplified as it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from codesign.isa.operations import FUNCTIONS, Op
+from codesign.isa.routine import NONE
+
+_GIVES_FLOAT = FUNCTIONS | {Op.LOADF, Op.COPYSIGN} | {op for op in Op if Op.ADD <= op <= Op.TO_FLOAT}
+_VARIES = frozenset({Op.MASK, Op.STORE, Op.STORE1})
+
+
+class Value:
+    """One operation and its result. It compares by identity."""
+
+    __slots__ = ("args", "element", "inputs", "invariant", "op", "stream", "tap", "weight")
+
+    def __init__(
+        self,
+        op: Op,
+        args: tuple[Source, ...] = (),
+        stream: int = NONE,
+        element: int = 0,
+        tap: int = 0,
+        invariant: bool = True,
+    ) -> None:
+        self.op, self.args, self.stream, self.element, self.tap = op, args, stream, element, tap
+        # Its distinct arguments, in the order of evaluation that needs the fewest registers (Sethi and Ullman, 1970).
+        self.inputs: list[Value] = [a for a in dict.fromkeys(args) if isinstance(a, Value)]
+        if len(self.inputs) > 1:
+            self.inputs.sort(key=lambda a: a.weight, reverse=True)
+        registers, depth = 1, 0
+        for held, a in enumerate(self.inputs):
+            invariant = invariant and a.invariant
+            registers, depth = max(registers, a.weight[0] + held), max(depth, a.weight[1])
+        self.invariant: bool = invariant  # the same in every iteration of the loop
+        self.weight: tuple[int, int] = (registers, depth + 1)
+
+
+Source = Value | float  # a float is an immediate
+
+
+def in_order(roots: Iterable[Value], given: Collection[Value] = ()) -> list[Value]:
+    """What `roots` need, arguments first. The `given` values are listed too, but not what they are made from."""
+    order, seen = [], set()
+    for root in roots:
+        stack = [(root, False)]
+        while stack:
+            value, ready = stack.pop()
+            if ready:
+                order.append(value)
+            elif value not in seen:
+                seen.add(value)
+                stack.append((value, True))
+                if value not in given:
+                    stack += [(a, False) for a in reversed(value.inputs)]
+    return order
+
+
+class Builder:
+    """Makes values, each distinct one once. Its peepholes leave every result as it was, but for the sign of a zero."""
+
+    def __init__(self, special: Iterable[str]) -> None:
+        self.hardware = frozenset(Op[name.upper()] for name in special)
+        self._made: dict[tuple, Value] = {}
+
+    def __call__(self, op: Op, *args: Source, stream: int = NONE, tap: int = 0) -> Value:
+        key = (op, stream, tap, *[a.hex() if isinstance(a, float) else a for a in args])
+        if key not in self._made:
+            self._made[key] = Value(op, args, stream, 0, tap, op not in _VARIES)
+        return self._made[key]
+
+    def load(self, stream: int, element: int, tap: int, invariant: bool, op: Op = Op.LOAD) -> Value:
+        key = (op, stream, tap, element)
+        if key not in self._made:
+            self._made[key] = Value(op, (), stream, element, tap, invariant)
+        return self._made[key]
+
+    def in_register(self, a: Source) -> Value:
+        return a if isinstance(a, Value) else self(Op.MOVE, a)
+
+    def to_float(self, a: Source) -> Source:
+        if isinstance(a, Value) and a.op == Op.LOAD:
+            return self.load(a.stream, a.element, a.tap, a.invariant, Op.LOADF)
+        return a if isinstance(a, Value) and a.op in _GIVES_FLOAT else self(Op.TO_FLOAT, a)
+
+    def neg(self, a: Source) -> Source:
+        if isinstance(a, float):
+            return -a
+        if a.op == Op.NEG:
+            return a.args[0]
+        if a.op == Op.MUL and isinstance(a.args[1], float):
+            return self(Op.MUL, a.args[0], -a.args[1])
+        return self(Op.NEG, a)
+
+    def mul(self, a: Source, b: Source) -> Source:
+        if isinstance(a, float):
+            a, b = b, a
+        if b == 1.0:
+            return self.to_float(a)
+        if isinstance(b, float) and (negated := made_by(a, Op.NEG)):
+            return self(Op.MUL, negated[0], -b)
+        return self(Op.MUL, a, b)
+
+    def add(self, a: Source, b: Source) -> Source:
+        for x, y in ((a, b), (b, a)):
+            if y == 0.0:
+                return self.to_float(x)
+            if negated := made_by(y, Op.NEG):
+                return self.sub(x, negated[0])
+        return self._fused(Op.MUL, Op.FMA_R, b, a) or self._fused(Op.MUL, Op.FMA_R, a, b) or self(Op.ADD, a, b)
+
+    def sub(self, a: Source, b: Source) -> Source:
+        if negated := made_by(b, Op.NEG):
+            return self.add(a, negated[0])
+        return self._fused(Op.MUL, Op.FNMA_R, b, a) or self._fused(Op.MUL, Op.FMS_R, a, b) or self(Op.SUB, a, b)
+
+    def iadd(self, a: Source, b: Source) -> Source:
+        return self._fused(Op.IMUL, Op.IMAD, b, a) or self._fused(Op.IMUL, Op.IMAD, a, b) or self(Op.IADD, a, b)
+
+    def select(self, condition: Source, a: Source, b: Source) -> Source:
+        if isinstance(condition, float):
+            return a if condition else b
+        # Only with the bound as the first choice does a NaN come through, as it does through min and max.
+        if isinstance(a, float) and condition.op in (Op.LT, Op.LE):
+            if condition.args == (b, a):
+                return self(Op.MAX, b, a)
+            if condition.args == (a, b):
+                return self(Op.MIN, b, a)
+        return self(Op.SELECT, condition, a, b)
+
+    def clamp(self, a: Source, low: float, high: float) -> Value:
+        return self(Op.MIN, self(Op.MAX, a, low), high)
+
+    def _fused(self, multiply: Op, fused: Op, product: Source, other: Source) -> Value | None:
+        if not isinstance(product, Value) or product.op != multiply:
+            return None
+        if product.invariant and isinstance(other, Value) and not other.invariant:
+            return None  # the product is better left to the setup
+        return self(fused, *product.args, other)
+
+
+def made_by(source: Source, op: Op) -> tuple[Source, ...]:
+    """The arguments of `source` if it is the result of `op`, else none."""
+    return source.args if isinstance(source, Value) and source.op == op else ()
