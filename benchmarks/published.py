@@ -1,0 +1,83 @@
+"""Holds the area, power and array models against published figures. benchmarks/validation.py prints the tables."""
+
+import csv
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import codesign as cd
+from codesign.arch import Arch, load_arch
+
+MEASUREMENTS = Path(__file__).parents[2] / "shared" / "measurements"
+NVDLA_ACCUMULATOR_BYTES_A_MAC = 32
+NVDLA_MACS_A_LANE = 32
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    published: float
+    ours: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.published
+
+
+def read(folder: Path, name: str) -> list[dict[str, str]]:
+    with (folder / name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def like_nvdla(row: dict[str, str], node_nm: int) -> Arch:
+    """One rule for every configuration. What it does not name is as on `edge`."""
+    macs = int(row["macs"])
+    cols = 2 ** (int(math.log2(macs)) // 2)
+    return load_arch(
+        {
+            "name": f"{macs} MACs, {row['conv_buffer_kb']} KB",
+            "node_nm": node_nm,
+            "clock_mhz": row["clock_mhz"],
+            "matrix.rows": macs // cols,
+            "matrix.cols": cols,
+            "matrix.accumulator_rows": macs * NVDLA_ACCUMULATOR_BYTES_A_MAC // (4 * cols),
+            "vector.slots": 1,
+            "vector.lanes": macs // NVDLA_MACS_A_LANE,
+            "scratchpad.size_kb": row["conv_buffer_kb"],
+            "dma.bandwidth_gb_s": row["dram_gbps"],
+            "dma.interface": False,
+        }
+    )
+
+
+def nvdla_areas(folder: Path) -> list[Figure]:
+    designs = [(like_nvdla(row, 28), float(row["area_28nm_mm2"])) for row in read(folder, "nvdla.csv")]
+    return [Figure(f"NVDLA, {arch.name}", published, arch.area_mm2) for arch, published in designs]
+
+
+def block_areas(folder: Path) -> list[Figure]:
+    """The array and the SRAMs of stock Gemmini and of TPU v1, whose figures are shares of an upper bound."""
+    facts = {(row["chip"], row["quantity"]): row["value"] for row in read(folder, "chips.csv")}
+    gemmini = load_arch("gemmini").replace({"scratchpad.size_kb": 256, "matrix.accumulator_rows": 1024}).area_breakdown
+    tpu, die = load_arch("tpu_v1").area_breakdown, float(facts["TPUv1", "die_area_upper_bound"])
+    parts = {"matrix": "array", "scratchpad": "scratchpad", "accumulator": "accumulator"}
+    shares = {"matrix": "mxu", "scratchpad": "unified_buffer", "accumulator": "accumulators"}
+    return [
+        Figure(f"Gemmini, {name}", float(facts["Gemmini default", f"area_{name}"]), gemmini[part])
+        for part, name in parts.items()
+    ] + [
+        Figure(f"TPU v1, {name}", die * float(facts["TPUv1", f"share_{shares[part]}"]) / 100, tpu[part])
+        for part, name in parts.items()
+    ]
+
+
+def nvdla_power(folder: Path, node_nm: int = 16) -> list[tuple[Figure, Figure]]:
+    """Average mW on ResNet-50 without the DRAM, and frames a second."""
+    net, figures = cd.load_workload("resnet50"), []
+    for row in read(folder, "nvdla.csv"):
+        arch = like_nvdla(row, node_nm)
+        result = cd.simulate(cd.compile(net, arch))
+        milliwatts = (result.energy_j - result.energy_breakdown["dram"]) / result.latency_s * 1e3
+        speed = Figure(arch.name, float(row["resnet50_int8_fps"]), result.throughput_per_s)
+        figures.append((Figure(arch.name, float(row["avg_mw"]), milliwatts), speed))
+    return figures
