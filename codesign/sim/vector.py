@@ -232,13 +232,14 @@ def _access(
             reload(memory, address, vector, spilled[row[ELEMENT]])
         return True
 
-    first, last = np.int64(0), min(active, 1) if op == Op.STORE1 else active
+    last = min(active, 1) if op == Op.STORE1 else active
+    first = min(last, 0)  # a literal 0 would have Numba compile `clip` twice
     for w in range(1, 1 + WINDOWS):
         if stream[WINDOW_LIMIT + w - 1] > 0:
             coordinate = by_outer[outer, s, w] + by_point[point, s, w] + by_tap[tap, s, w]
             first, last = clip(first, last, coordinate, by_lane[s, w], stream[WINDOW_LIMIT + w - 1])
     if last <= first:
-        first = last = np.int64(0)
+        first = last = 0
     element_type, stride = stream[TYPE], by_lane[s, 0]
     address = by_outer[outer, s, 0] + by_point[point, s, 0] + by_tap[tap, s, 0]
     address += first * stride + row[ELEMENT] * TYPE_BITS[element_type]

@@ -90,8 +90,9 @@ def _improve(best: _Choice | None, body: Body, machine: _Machine) -> _Choice | N
         operations, accesses, specials = body.least_work(kept)
         hopeless = True
         for unroll in unrolls:
-            # The longest interval that would beat the best so far.
-            longest = (best.loop.interval * unroll - 1) // best.loop.unroll if best else None
+            longest = None  # interval that would beat the best so far; a tie goes to the less unrolled
+            if best:
+                longest = (best.loop.interval * unroll - (unroll >= best.loop.unroll)) // best.loop.unroll
             bound = resource_bound(unroll * operations, unroll * accesses, unroll * specials, *machine[:2])
             if longest is not None and max(bound, recurrence) > longest:
                 continue

@@ -121,6 +121,16 @@ def erf(b: Builder, x: Source) -> Source:
     return b(Op.COPYSIGN, b.sub(1.0, exp(b, b.mul(_polynomial(b, _ERF, size), size))), x)
 
 
+def gelu(b: Builder, x: Source, slope: float) -> Source:
+    """x (1 + erf(slope x)) / 2, which is max(x, 0) - |x| (1 - erf(slope |x|)) / 2."""
+    if Op.ERF in b.hardware:
+        half = b.mul(x, 0.5)
+        return b(Op.FMA, half, b(Op.ERF, b.mul(x, slope)), half)
+    size = b(Op.MIN, b(Op.ABS, x), 1e3)  # or an infinity would be multiplied by 0
+    tail = exp(b, _polynomial(b, [-_LN2, *(c * slope**n for n, c in enumerate(_ERF, 1))], size))
+    return b(Op.FNMA, size, tail, b(Op.MAX, x, 0.0))
+
+
 def _within_a_turn(b: Builder, x: Source) -> Source:
     for _ in range(2):  # the first count of turns is itself rounded, so a large angle needs a second
         x = _subtract_multiple(b, x, b(Op.ROUND, b.mul(x, 1 / math.tau)), math.tau)

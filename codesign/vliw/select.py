@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
-from codesign.ir.expr import IDENTITY, OPERATIONS, REDUCED, Expr, apply, number
+from codesign.ir.expr import IDENTITY, OPERATIONS, REDUCED, Expr
 from codesign.isa.operations import Op
 from codesign.vliw import functions
 from codesign.vliw.loop import Loop
+from codesign.vliw.rewrite import GELU, rewrite
 from codesign.vliw.values import Builder, Source, Value, made_by
 
 _PEEPHOLES = frozenset({"add", "sub", "mul", "iadd", "neg", "select", "to_float"})
@@ -103,11 +105,8 @@ class _Expression:
     """An expression, analysed once however many taps it is selected for."""
 
     def __init__(self, expr: Expr) -> None:
-        rewritten: dict[Expr, Expr] = {}
-        for e in expr.walk():
-            rewritten[e] = _rewrite(e.op, [rewritten[a] for a in e.args]) if e.args else e
-        self.nodes = list(rewritten[expr].walk())
-        self._exact = {rewritten[expr]}  # where the last bit may decide a rounding or a comparison
+        self.nodes = list(rewrite(expr).walk())
+        self._exact = {self.nodes[-1]}  # where the last bit may decide a rounding or a comparison
         for e in reversed(self.nodes):
             if e in self._exact and e.op not in _FORGIVING:
                 self._exact.update(e.args)
@@ -124,17 +123,9 @@ class _Expression:
         return done[self.nodes[-1]]
 
 
-def _rewrite(op: str, args: list[Expr]) -> Expr:
-    if op == "reciprocal" and args[0].op == "sqrt":
-        return apply("rsqrt", *args[0].args)
-    if op == "div" and args[1].op == "sqrt":
-        return args[0] * apply("rsqrt", *args[1].args)
-    if op == "div" and args[0] is number(1.0):
-        return apply("reciprocal", args[1])
-    return Expr(op, tuple(args))
-
-
 def _operation(b: Builder, op: str, args: list[Source], exact: bool = True) -> Source:
+    if op == GELU:
+        return functions.gelu(b, args[0], cast(float, args[1]))
     if all(isinstance(a, float) for a in args):
         with np.errstate(all="ignore"):
             return float(OPERATIONS[op][1](*args))
