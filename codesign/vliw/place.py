@@ -24,8 +24,9 @@ CYCLE, REGISTER, DEADLINE, LAST_READ = range(4)
 # first try goes by the critical path, for a short prologue. The last cannot need more registers than the order does.
 _REACH = (0, 0, 24, 8, 3, 1)
 
-# Up to so many steps, the schedules of all narrower units are candidates too, so a wider unit is never slower.
-THOROUGH_STEPS = 320
+# The schedules of all narrower units are candidates too, so that a wider unit is never slower. Only where both the
+# body and the narrower unit are larger than this would that take too long.
+_THOROUGH_STEPS, _THOROUGH_SLOTS = 320, 8
 
 _FAR = 1 << 40
 
@@ -49,14 +50,14 @@ def search(
     steps = len(graph)
     accesses, specials = _count(graph, PORT), _count(graph, SPECIAL_UNIT)
     most_slots = min(unit[0], steps)
-    thorough = steps <= THOROUGH_STEPS
     grain = 1
     for interval in range(max(shortest, specials), longest + 1):
         while interval >= 16 * grain:
             grain *= 2
-        for slots in range(most_slots, 0 if thorough else most_slots - 1, -1):
-            most_ports = min(unit[1], slots, max(accesses, 1))
-            for ports in range(most_ports, 0 if thorough else most_ports - 1, -1):
+        for slots in range(most_slots, 0, -1):
+            if steps > _THOROUGH_STEPS and _THOROUGH_SLOTS < slots < most_slots:
+                continue
+            for ports in range(min(unit[1], slots, max(accesses, 1)), 0, -1):
                 bound = max(shortest, specials, -(-steps // slots), -(-accesses // ports))
                 # Above the bound, eight intervals an octave are tried.
                 if interval == bound or (interval > bound and interval % grain == 0):
@@ -99,7 +100,7 @@ def _try(
     for attempt in range(len(_REACH)):
         length = _place(graph, latency, by_depth, attempt, unit, trial, used)
         if length < shortest:
-            needed = _allocate(graph, latency, len(used), trial)
+            needed = _allocate(graph, latency, unit[2], trial, used)
             if needed <= unit[2]:
                 shortest, window = length, needed
                 for step in range(len(graph)):
@@ -176,32 +177,35 @@ def _place(
 
 
 @jit_leaf
-def _allocate(graph: np.ndarray, latency: np.ndarray, interval: int, trial: np.ndarray) -> int:
-    """Fill in the registers and return how many rotate.
+def _allocate(graph: np.ndarray, latency: np.ndarray, registers: int, trial: np.ndarray, used: np.ndarray) -> int:
+    """Fill in the registers and return how many rotate, stopping once that is more than `registers`.
 
     A result holds its register from when it lands to its last read. Naming the next register moves that span on by
     one interval, so the spans are laid end to end round one circle, each where it leaves the least gap (Rau et al.,
     "Register allocation for software pipelined loops", 1992).
     """
-    waiting = trial[DEADLINE]  # no longer needed, so it lists the steps that have no register yet
+    # The placement's working space now holds, for each bundle, a linked list of the results that land in it.
+    interval, heads, links = len(used), used[:, 0], trial[DEADLINE]
+    for bundle in range(interval):
+        heads[bundle] = -1
     count = 0
     for step in range(len(graph)):
         if graph[step, TEMPORARY]:
-            waiting[count] = step
-            trial[REGISTER, step] = (trial[CYCLE, step] + latency[step]) % interval
+            bundle = (trial[CYCLE, step] + latency[step]) % interval
+            links[step], heads[bundle] = heads[bundle], step
             count += 1
     start, end = -1, 0
-    for left in range(count, 0, -1):
-        chosen, least, phase = 0, interval, end % interval
-        for i in range(left):
-            gap = trial[REGISTER, waiting[i]] - phase
-            gap += interval if gap < 0 else 0
-            if gap < least:
-                chosen, least = i, gap
-        step = waiting[chosen]
-        waiting[chosen] = waiting[left - 1]
+    for _ in range(count):
+        bundle = end % interval
+        while heads[bundle] < 0:
+            bundle = bundle + 1 if bundle + 1 < interval else 0
+            end += 1
+        step = heads[bundle]
+        heads[bundle] = links[step]
         lands = trial[CYCLE, step] + latency[step]
-        trial[REGISTER, step] = (end + least - lands) // interval
-        start = end + least if start < 0 else start
-        end += least + trial[LAST_READ, step] - lands + 1
+        trial[REGISTER, step] = (end - lands) // interval
+        start = end if start < 0 else start
+        end += trial[LAST_READ, step] - lands + 1
+        if end - start > registers * interval:
+            break
     return -((start - end) // interval) if count else 0

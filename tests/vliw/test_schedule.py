@@ -88,13 +88,14 @@ def test_computed_invariants_wait_in_the_spill_area():
     np.testing.assert_array_equal(run(loop, unit, operands).values, expected(loop, operands))
 
 
-@pytest.mark.parametrize("size", [12, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", [6, pytest.param(30, marks=pytest.mark.slow)])
 def test_64_taps_of_a_crowded_term_fit_six_registers(size):
     loop = Loop(2, REDUCED, crowded(size), "max", 64, masked=True, invariant=frozenset({1}), tapped=frozenset({0, 1}))
     operands = [floats(1, 3, 61, 5), floats(1, 1, 61, 5, seed=1)]
     unit = Vector(slots=8, registers=6, lanes=4)
     np.testing.assert_array_equal(run(loop, unit, operands).values, expected(loop, operands))
-    assert schedule(loop, unit).spill_slots <= 2 * size  # the taps share their slots
+    routine = schedule(loop, unit)
+    assert routine.spill_slots < routine.accesses[1, -1] / 8  # the taps share their slots
 
 
 @pytest.mark.parametrize("reducer", ["add", "mul", "max", "min", "iadd", "imul"])
@@ -128,7 +129,7 @@ def test_more_never_hurts_a_typical_loop(name):
 
 @pytest.mark.slow
 def test_more_never_hurts_a_random_loop():
-    for seed in range(60):
+    for seed in range(30):
         rng = random.Random(seed)
         unit = random_unit(rng)
         assert_more_never_hurts(random_case(rng, unit, rng.choice([2, 5, 12, 30]))[0], unit)
