@@ -16,6 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from codesign.errors import CodesignError, CodesignWarning
+from codesign.explore.metrics import RUN_METRICS
 from codesign.explore.spec import StudySpec
 from codesign.explore.trial import Record
 
@@ -94,6 +95,9 @@ def parse_record(data: Any) -> Record:
     parts = (record.values, record.area_breakdown, record.estimated, record.simulated)
     if not all(isinstance(part, dict) for part in parts) or not isinstance(record.number, int):
         raise TypeError("not a record")
+    for result in (*record.estimated.values(), *record.simulated.values()):
+        if not isinstance(result, dict) or not all(isinstance(result.get(name), int | float) for name in RUN_METRICS):
+            raise TypeError("not a result")
     return record
 
 

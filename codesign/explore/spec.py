@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +56,11 @@ class StudySpec:
     def weights(self) -> dict[str, float]:
         return {workload.name: workload.weight for workload in self.workloads}
 
+    @property
+    def metrics(self) -> list[str]:
+        """Those that the objectives and the constraints name."""
+        return list(dict.fromkeys([goal.metric for goal in self.objectives] + [c.metric for c in self.constraints]))
+
     @cached_property
     def base_values(self) -> dict[str, Any]:
         """The value of every key that could be swept, where it is not."""
@@ -99,8 +104,19 @@ def is_arch_key(key: str) -> bool:
     return key != BATCH and not key.startswith(COMPILER)
 
 
+def compiler_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Every compiler option as plain data: those given, checked, and the defaults of the rest."""
+    from codesign.mapping.options import Options
+
+    parsed = Options.parse(given)
+    options = {each.name: getattr(parsed, each.name) for each in fields(parsed)}
+    return {name: value for name, value in options.items() if isinstance(value, bool | int | float | str)} | {
+        name: value for name, value in given.items() if isinstance(value, Mapping | list)
+    }
+
+
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat

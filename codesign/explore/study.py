@@ -73,7 +73,7 @@ class Study:
     def optuna(self) -> optuna.Study:
         from codesign.explore.storage import open_optuna
 
-        return open_optuna(self._files, self.spec, self.designs)
+        return open_optuna(self.spec, self.designs)
 
     @property
     def failures(self) -> tuple[Trial, ...]:
@@ -150,6 +150,13 @@ class Study:
                 f"{'; '.join(misses)}."
             )
         return best
+
+    def write_tables(self) -> tuple[Path, Path]:
+        """Write pareto.csv and trials.csv into the study's folder, and return their paths."""
+        pareto, trials = self.folder / "pareto.csv", self.folder / "trials.csv"
+        tables.write_csv(self.pareto, pareto)
+        tables.write_csv(self.trials, trials)
+        return pareto, trials
 
     def report(self) -> Any:
         """Write report.html and report.pdf into the study's folder, and return their paths."""

@@ -1,0 +1,165 @@
+"""The commands on one network and one design: evaluate, compile and verify."""
+
+from __future__ import annotations
+
+import zipfile
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from codesign.cli.options import (
+    ArchName,
+    Dims,
+    HostOps,
+    Json,
+    Model,
+    Samples,
+    Settings,
+    Values,
+    Weights,
+    read_design,
+    read_network,
+)
+from codesign.cli.terminal import figure, say, say_json, say_table, scaled, tell
+from codesign.errors import CodesignError
+
+if TYPE_CHECKING:
+    from codesign.result import Result
+
+SLOWEST_LAYERS = 5
+
+
+class Level(StrEnum):
+    GRAPH = "graph"
+    KERNELS = "kernels"
+    PLAN = "plan"
+    ASM = "asm"
+
+
+def evaluate(
+    model: Model,
+    arch: ArchName = "edge",
+    settings: Settings = None,
+    dims: Dims = None,
+    fast: Annotated[bool, typer.Option("--fast", help="Use the analytical model, not the simulator.")] = False,
+    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline that Perfetto opens.")] = None,
+    layers: Annotated[bool, typer.Option("--layers", help="List every layer, not just the slowest.")] = False,
+    json: Json = False,
+    samples: Samples = None,
+    weights: Weights = None,
+    host_ops: HostOps = "error",
+    values: Values = None,
+) -> None:
+    """Time one network on one design."""
+    if fast and trace:
+        raise CodesignError("--trace records the simulator, which --fast does not run. Give one of the two.")
+    design, options = read_design(arch, settings)
+    net = read_network(model, dims, values, samples=samples, weights=weights, host_ops=host_ops)
+
+    from codesign import api
+
+    result = api.estimate(net, design, options) if fast else api.simulate(api.compile(net, design, options), trace)
+    if json:
+        say_json(result.to_dict())
+    else:
+        _say_result(result, layers)
+    if trace:
+        tell(f"Wrote {trace}. Open it at https://ui.perfetto.dev.")
+
+
+def _say_result(result: Result, every_layer: bool) -> None:
+    def parts(breakdown: dict[str, float]) -> str:
+        total = sum(breakdown.values()) or 1
+        largest_first = sorted(breakdown.items(), key=lambda part: -part[1])
+        return ", ".join(f"{name} {value / total:.0%}" for name, value in largest_first)
+
+    say(f"{result.workload} on {result.arch.name}, {'simulated' if result.fidelity == 'event' else 'estimated'}")
+    busy = f"vector unit busy {result.vector_utilization:.0%}, DMA busy {result.dma_utilization:.0%}"
+    rows = [
+        ("throughput", f"{figure(result.throughput_per_s)} /s", ""),
+        ("latency", scaled(result.latency_s, "s"), ""),
+        ("cycles", f"{result.cycles:,}", f"no compiler could beat {result.bound_cycles:,}"),
+        ("MACs", f"{result.macs:,}", ""),
+        ("utilization", f"{result.utilization:.1%}", busy),
+        ("DRAM traffic", scaled(result.dram_bytes, "B"), ""),
+        ("area", f"{figure(result.area_mm2)} mm2", parts(result.area_breakdown)),
+        ("energy", scaled(result.energy_j, "J"), parts(result.energy_breakdown)),
+        ("power", scaled(result.power_w, "W"), ""),
+    ]
+    say_table(rows, "<><")
+    layers = result.to_dict()["layers"]
+    shown = layers if every_layer else sorted(layers, key=lambda layer: -layer["cycles"])[:SLOWEST_LAYERS]
+    say(f"\nThe slowest {len(shown)} of {len(layers)} layers (--layers lists all)" if len(shown) < len(layers) else "")
+    counts = ("cycles", "matrix_cycles", "vector_cycles", "dma_cycles")
+    table = [(each["name"], each["kind"], *(f"{each[name]:,}" for name in counts)) for each in shown]
+    say_table([("layer", "kind", "cycles", "matrix busy", "vector busy", "DMA busy"), *table], "<<>>>>")
+
+
+def compile_(
+    model: Model,
+    arch: ArchName = "edge",
+    settings: Settings = None,
+    dims: Dims = None,
+    emit: Annotated[Level, typer.Option(case_sensitive=False, help="The level to print.")] = Level.ASM,
+    weights: Weights = None,
+    host_ops: HostOps = "error",
+    values: Values = None,
+) -> None:
+    """Compile a network, and print one level of the result."""
+    design, options = read_design(arch, settings)
+    net = read_network(model, dims, values, weights=weights, host_ops=host_ops)
+
+    from codesign import api
+
+    say(api.emit(net, design, emit.value, options).rstrip("\n"))
+
+
+def verify(
+    model: Model,
+    arch: ArchName = "edge",
+    settings: Settings = None,
+    dims: Dims = None,
+    inputs: Annotated[
+        Path | None, typer.Option("--input", metavar="IN.npz", help="The inputs, by name. Default: seeded ones.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For the inputs and weights that are missing.")] = 0,
+    json: Json = False,
+    weights: Weights = None,
+    host_ops: HostOps = "error",
+    values: Values = None,
+) -> None:
+    """Check a compiled program's values against the network."""
+    design, options = read_design(arch, settings)
+    arrays = None if inputs is None else _read_arrays(inputs)
+    net = read_network(model, dims, values, weights=weights, host_ops=host_ops)
+
+    from codesign import api
+
+    check = api.verify(net, design, options, arrays, seed)
+    errors = {"max_error": check.max_error, "quantization_error": check.quantization_error}
+    if json:
+        finite = {
+            name: float(error) if error is not None and abs(error) < float("inf") else None
+            for name, error in errors.items()
+        }
+        say_json({"ok": bool(check.ok), **finite, "notes": list(check.notes)})
+    else:
+        say(f"{net.name} on {design.name}: {'ok' if check.ok else 'FAILED'}")
+        against = ("against a reference at the compiled precision", "against the original model")
+        say_table([(name, f"{errors[name]:.3g}", text) for name, text in zip(errors, against, strict=True)], "<><")
+        for note in check.notes:
+            say(f"  {note}")
+    if not check.ok:
+        raise typer.Exit(1)
+
+
+def _read_arrays(path: Path) -> dict[str, Any]:
+    import numpy as np
+
+    try:
+        with path.open("rb") as file:
+            return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise CodesignError(f"{path}: {error}. Save the inputs with numpy.savez(path, name=array, ...).") from error

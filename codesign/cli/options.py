@@ -1,0 +1,76 @@
+"""The options that commands on one network share, and what they turn into."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from codesign.errors import CodesignError
+
+if TYPE_CHECKING:
+    from codesign.arch import Arch
+    from codesign.frontend import Workload
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A bundled name or a model file.", show_default=False)]
+ArchName = Annotated[str, typer.Option("--arch", metavar="A", help="A bundled architecture or a spec file.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change an architecture key, or compiler.<option>. Repeatable."),
+]
+Dims = Annotated[list[str] | None, typer.Option("--dim", metavar="NAME=N", help="Bind a dimension. Repeatable.")]
+Values = Annotated[
+    list[str] | None,
+    typer.Option("--value", metavar="INPUT=VALUE", help="Fix an input that decides shapes or branches."),
+]
+Samples = Annotated[int | None, typer.Option(metavar="N", help="Samples in one run. Default: the batch.")]
+Weights = Annotated[
+    str | None, typer.Option(metavar="streamed|resident", help="With resident, weights that fit stay on chip.")
+]
+HostOps = Annotated[
+    str, typer.Option(metavar="error|exclude", help="With exclude, the host does what the accelerator cannot.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
+
+
+def read_design(arch: str, settings: list[str] | None) -> tuple[Arch, dict[str, Any]]:
+    """The architecture and the compiler options."""
+    from codesign.arch import load_arch
+    from codesign.explore.spec import BATCH, COMPILER, compiler_options
+    from codesign.specfile import fold
+
+    changes = _pairs("--set", "KEY=VALUE", "matrix.rows=64", settings)
+    options = {
+        fold(key).removeprefix(COMPILER): changes.pop(key) for key in list(changes) if fold(key).startswith(COMPILER)
+    }
+    if BATCH in changes:
+        raise CodesignError(f"--set: batch belongs to the network. Write --dim batch={changes[BATCH]}.")
+    base = load_arch(arch)
+    try:
+        compiler_options(options)
+        return base.replace(changes), options
+    except CodesignError as error:
+        raise CodesignError(f"--set: {error}") from None
+
+
+def read_network(model: str, dims: list[str] | None, values: list[str] | None, **options: Any) -> Workload:
+    sizes = _pairs("--dim", "NAME=N", "batch=4", dims)
+    fixed = _pairs("--value", "INPUT=VALUE", "rate=16000", values)
+
+    from codesign.frontend import load_workload
+
+    return load_workload(model, dims=sizes, values=fixed, **options)
+
+
+def _pairs(flag: str, form: str, example: str, texts: list[str] | None) -> dict[str, Any]:
+    from codesign.specfile import parse_value
+
+    pairs = {}
+    for text in texts or ():
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not key or not value:
+            raise CodesignError(f"{flag} {text}: this is not {form}. Write it as in {flag} {example}.")
+        if key in pairs:
+            raise CodesignError(f"{flag}: {key} is given twice. Keep one of them.")
+        pairs[key] = parse_value(value, f"{flag} {key}")
+    return pairs

@@ -1,0 +1,85 @@
+"""The commands on a study: sweep and report."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from codesign.cli.terminal import figure, say, say_table, tell
+
+if TYPE_CHECKING:
+    from codesign.explore.study import Study
+
+ROWS = 15
+INTERRUPTED = 130
+
+_STATUSES = {"feasible": "feasible", "over_limit": "over a limit", "infeasible": "infeasible", "failed": "failed"}
+
+
+def sweep(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="A bundled name or a study file.", show_default=False)],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Its folder. Default: reports/<name>.")] = None,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="Designs in all, earlier runs included.")] = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Local workers. Default: every core.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Instead of the study's seed.")] = None,
+    sampler: Annotated[str | None, typer.Option(metavar="NAME", help="guided, nsga2, tpe, random or grid.")] = None,
+    storage: Annotated[str | None, typer.Option(metavar="URL", help="Copy trials to this Optuna storage.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this dask cluster.")] = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Write the tables, but no HTML or PDF.")] = False,
+) -> None:
+    """Search a space of designs and report the front. Run it again to resume."""
+    try:
+        from codesign.explore import sweep as engine
+
+        options = {"trials": trials, "jobs": jobs, "seed": seed, "storage": storage, "scheduler": scheduler}
+        result = engine.sweep(study, out, sampler=sampler, report=not no_report, **options)  # type: ignore[arg-type]
+    except KeyboardInterrupt:
+        tell("\nInterrupted. The finished trials are kept, and the same command resumes.")
+        raise typer.Exit(INTERRUPTED) from None
+    _say_summary(result)
+    names = ("pareto.csv", "trials.csv") if no_report else ("report.html", "report.pdf", "pareto.csv", "trials.csv")
+    say(f"\nIn {_short(result.folder)}: {', '.join(names)}")
+    if result.failures and not any(trial.simulated for trial in result.designs):
+        raise typer.Exit(1)
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a sweep.", show_default=False)],
+) -> None:
+    """Write a study's tables and reports again, from its folder alone."""
+    from codesign.explore.study import load_study
+
+    study = load_study(folder)
+    paths = [*study.write_tables(), *study.report()]
+    _say_summary(study)
+    say(f"\nIn {_short(study.folder)}: {', '.join(Path(path).name for path in paths)}")
+
+
+def _say_summary(study: Study) -> None:
+    counts: Counter[str] = Counter(trial.status for trial in study.designs)
+    statuses = ", ".join(f"{counts[status]} {word}" for status, word in _STATUSES.items() if counts[status])
+    say(f"{study.name}: {len(study.designs)} of {study.spec.space.size:,} designs tried ({statuses or 'none yet'})")
+    front = study.front
+    if not front:
+        say("No design is feasible.")
+        if miss := study.nearest_miss:
+            values = ", ".join(f"{key}={value}" for key, value in miss.values.items())
+            say(f"The nearest miss is trial {miss.number} ({values}): {miss.reason}.")
+        elif study.designs:
+            say(f"Trial {study.designs[0].number}, for one: {study.designs[0].reason}")
+        return
+    shown = [front[round(row * (len(front) - 1) / (ROWS - 1))] for row in range(ROWS)] if len(front) > ROWS else front
+    say(f"\nThe front has {len(front)}" + (f"; here are {ROWS}, from end to end:" if len(front) > ROWS else ":"))
+    metrics = [goal.metric for goal in study.objectives]
+    names = [name.rpartition(".") for name in ("trial", *metrics, *study.keys)]
+    header = [[section + dot for section, dot, _ in names], [last for _, _, last in names]]
+    rows = [(each.number, *(figure(each.metrics[m]) for m in metrics), *each.values.values()) for each in shown]
+    say_table([*filter(any, header), *rows], ">" * len(names))
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(os.getcwd()) if path.is_relative_to(os.getcwd()) else path

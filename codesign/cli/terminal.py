@@ -1,0 +1,53 @@
+"""Plain text for the terminal. There is no markup, and control characters are escaped, so a name stays a name."""
+
+import json
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_PREFIXES = {-4: "p", -3: "n", -2: "u", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
+
+
+def plain(text: str, keep: str = "\n") -> str:
+    if text.replace("\n", "").isprintable() and (keep or "\n" not in text):
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in keep else c for c in text)
+
+
+def say(text: str = "") -> None:
+    """A result, on standard output."""
+    print(plain(text, keep="\n\t"))
+
+
+def tell(text: str) -> None:
+    """Progress, a warning or an error, on standard error."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def say_json(data: Any) -> None:
+    print(json.dumps(data, indent=1, allow_nan=False))
+
+
+def say_table(rows: Iterable[Sequence[object]], align: str) -> None:
+    """`align` has `<` or `>` for each column."""
+    from rich.cells import cell_len
+
+    cells = [[plain(str(cell), keep="") for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (cell + gap if side == "<" else gap + cell for cell, gap, side in zip(row, gaps, align, strict=True))
+        print(("  " + "  ".join(padded)).rstrip())
+
+
+def figure(value: float) -> str:
+    """Four significant digits, without an exponent where that is easy to read."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def scaled(value: float, unit: str) -> str:
+    """With a decimal prefix: 0.0042 s is 4.2 ms."""
+    digits, exponent = f"{value:.3e}".split("e")
+    power = min(max(int(exponent) // 3, min(_PREFIXES)), max(_PREFIXES))
+    return f"{float(digits) * 10.0 ** (int(exponent) - 3 * power):.4g} {_PREFIXES[power]}{unit}".rstrip()

@@ -1,0 +1,93 @@
+"""Orders candidate designs by what each would add to a front."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from codesign.explore.metrics import AREA
+from codesign.explore.pareto import margins, non_dominated
+from codesign.explore.spec import StudySpec
+
+BUDGETS = 512
+CONTENDERS = 1500
+FLOOR = 1e-30  # stands for zero under a logarithm
+
+
+class Goals:
+    """A study's objectives and constraints, over the logarithms of its metrics."""
+
+    def __init__(self, spec: StudySpec) -> None:
+        # Area goes first, so that the last objective, the one that budgets are spent on, is a measured one.
+        objectives = sorted(spec.objectives, key=lambda goal: goal.metric != AREA)
+        self.metrics = list(dict.fromkeys([goal.metric for goal in objectives] + spec.metrics))
+        self._signs = np.array([goal.sign for goal in objectives])
+        self._low, self._high = np.full((2, len(self.metrics)), [[-np.inf], [np.inf]])
+        for limit in spec.constraints:
+            column = self.metrics.index(limit.metric)
+            if limit.min is not None:
+                self._low[column] = np.log(max(limit.min, FLOOR))
+            if limit.max is not None:
+                self._high[column] = np.log(max(limit.max, FLOOR))
+
+    def logs(self, metrics: dict[str, float]) -> np.ndarray:
+        return np.log([max(metrics[name], FLOOR) for name in self.metrics])
+
+    def costs(self, logs: np.ndarray, hope: np.ndarray | float = 0.0) -> np.ndarray:
+        """The objectives, to be minimised, were each metric to turn out better by `hope`."""
+        count = len(self._signs)
+        return logs[:, :count] * self._signs - np.broadcast_to(hope, logs.shape)[:, :count]
+
+    def violations(self, logs: np.ndarray, hope: np.ndarray | float = 0.0) -> np.ndarray:
+        return np.maximum(np.maximum(logs - self._high, self._low - logs) - hope, 0).sum(axis=1)
+
+
+def by_distance(costs: np.ndarray, violations: np.ndarray) -> np.ndarray:
+    """Row numbers: the front, then the rows behind it, nearest first, then those that break a limit, least first."""
+    allowed = costs[violations == 0]
+    return np.lexsort((margins(costs, allowed[non_dominated(allowed)]), violations))
+
+
+def by_gain(costs: np.ndarray, violations: np.ndarray, held: np.ndarray) -> Iterator[int]:
+    """Row numbers, each adding the most to `held` and to the rows before it; at last, those that add nothing.
+
+    A budget bounds all objectives but the last. A set of designs is worth the share that it reaches of the best last
+    objective within a budget, summed over budgets that are spread evenly over the front. With area and throughput,
+    that is the mean share of the best throughput at equal area. It is submodular, so a greedy choice is near the best.
+    """
+    order = by_distance(np.vstack([costs, held]), np.concatenate([violations, np.zeros(len(held))]))
+    order = order[order < len(costs)]
+    rows = order[violations[order] == 0][:CONTENDERS]
+    chosen: set[int] = set()
+    if len(rows):
+        shares = _shares(np.vstack([costs[rows], held[non_dominated(held)]]))
+        reached = shares[len(rows) :].max(axis=0, initial=0.0)
+        shares = shares[: len(rows)]
+        while True:
+            gains = np.maximum(shares - reached, 0).sum(axis=1)
+            best = int(gains.argmax())
+            if gains[best] <= 1e-9:
+                break
+            chosen.add(int(rows[best]))
+            yield int(rows[best])
+            reached = np.maximum(reached, shares[best])
+            shares, rows = shares[gains > 0], rows[gains > 0]
+    yield from (int(row) for row in order if row not in chosen)
+
+
+def _shares(costs: np.ndarray) -> np.ndarray:
+    """For each design and budget, its share of the best that the budget can buy; zero if it does not fit."""
+    front = costs[non_dominated(costs), :-1]
+    low, high, count = front.min(axis=0), front.max(axis=0), front.shape[1]
+    # Roberts' low-discrepancy sequence, whose base is the root of x^(n+1) = x + 1.
+    base = 2.0
+    for _ in range(30):
+        base = (1 + base) ** (1 / (count + 1))
+    spread = (0.5 + np.arange(BUDGETS)[:, None] * base ** -np.arange(1.0, count + 1)) % 1
+    # The ends of a front have no width, but a reader looks for them. Each gets the weight of several budgets.
+    ends = np.repeat(np.vstack([np.where(np.eye(count, dtype=bool), low, high), high]), BUDGETS // 50, axis=0)
+    budgets = np.vstack([low + spread * (high - low), ends])
+    last = np.where((costs[:, None, :-1] <= budgets).all(axis=2), costs[:, -1:], np.inf)
+    best = last.min(axis=0)
+    return np.exp(best[best < np.inf] - last[:, best < np.inf])

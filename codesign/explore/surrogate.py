@@ -1,0 +1,59 @@
+"""A Gaussian process over the points of a space."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from codesign.explore.space import Axis, Point, Space
+
+
+class Features:
+    """Places points in a unit cube: numbers by their logarithm, and other values all equally far apart."""
+
+    def __init__(self, space: Space) -> None:
+        self._tables = [_coordinates(axis) for axis in space.axes]
+
+    def __call__(self, points: Sequence[Point]) -> np.ndarray:
+        indices = np.array(points, np.intp).reshape(len(points), len(self._tables))
+        return np.hstack([table[indices[:, column]] for column, table in enumerate(self._tables)])
+
+
+def _coordinates(axis: Axis) -> np.ndarray:
+    if not axis.ordered:
+        return np.eye(len(axis.values)) * 0.6
+    values = np.array(axis.values, float)
+    if values[0] > 0:
+        values = np.log(values)
+    return ((values - values[0]) / (np.ptp(values) or 1.0) - 0.5)[:, None]
+
+
+class GaussianProcess:
+    """Regression of each column of `targets`: a linear trend, and a Matern 3/2 kernel, since rooflines have corners.
+
+    `trend` is the variance of the slopes, through which a design informs distant ones that share one of its values.
+    `noise` is the share of the variance that nearby designs do not have in common, as with ragged tiles.
+    """
+
+    def __init__(self, inputs: np.ndarray, targets: np.ndarray, length: float, trend: float, noise: float) -> None:
+        self._inputs, self._length, self._trend, self._noise = inputs, length, trend, noise
+        self._mean = targets.mean(axis=0)
+        self._inverse = np.linalg.inv(self._kernel(inputs) + noise * np.eye(len(inputs)))
+        self._weights = self._inverse @ (targets - self._mean)
+        self._scale = np.sqrt(np.abs((self._weights * (targets - self._mean)).mean(axis=0)))  # maximum likelihood
+
+    def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation."""
+        kernel = self._kernel(inputs)
+        prior = 1 + self._trend * (inputs**2).sum(axis=1) + self._noise
+        variance = prior - ((kernel @ self._inverse) * kernel).sum(axis=1)
+        mean, deviation = self._mean + kernel @ self._weights, np.sqrt(np.maximum(variance, 0))[:, None] * self._scale
+        # The last bits depend on how many threads BLAS has, and must not break ties between designs.
+        return mean.round(6), deviation.round(6)
+
+    def _kernel(self, inputs: np.ndarray) -> np.ndarray:
+        products = inputs @ self._inputs.T
+        squares = (inputs**2).sum(axis=1)[:, None] + (self._inputs**2).sum(axis=1) - 2 * products
+        distance = np.sqrt(3 * np.maximum(squares, 0)) / self._length
+        return (1 + distance) * np.exp(-distance) + self._trend * products

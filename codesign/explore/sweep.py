@@ -1,0 +1,210 @@
+"""Runs a study: from its file to the tables and reports in its folder."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from optuna.samplers import BaseSampler
+from optuna.storages import BaseStorage
+
+from codesign.errors import CodesignError, CodesignWarning
+from codesign.explore.advice import advice
+from codesign.explore.bench import Bench
+from codesign.explore.cluster import ClusterPool, connect
+from codesign.explore.folder import Folder, Manifest, replace_file, writing
+from codesign.explore.jobs import Evaluator
+from codesign.explore.pools import InlinePool, LocalPool, Pool, usable_cores
+from codesign.explore.progress import Progress
+from codesign.explore.resume import check_same, identity
+from codesign.explore.search import search
+from codesign.explore.spec import StudySpec
+from codesign.explore.storage import Database, open_journal, quiet_optuna
+from codesign.explore.study import Study
+from codesign.explore.studyfile import StudySource, open_study, read_study, to_yaml
+from codesign.explore.suite import Suite
+from codesign.quantities import show
+
+RESOLVED = "resolved.yaml"
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where a sweep runs and is copied to. None of it changes the results."""
+
+    jobs: int | None = None
+    scheduler: Any = None
+    storage: str | BaseStorage | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and (type(self.jobs) is not int or self.jobs < 1):
+            raise CodesignError(f"jobs is {show(self.jobs)}. Give 1 or more, or leave it out to use every core.")
+        if self.jobs is not None and self.scheduler is not None:
+            raise CodesignError(
+                "--jobs counts local workers, and with --scheduler there are none. Give one of the two."
+            )
+
+
+def sweep(
+    study: StudySource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    trials: int | None = None,
+    jobs: int | None = None,
+    seed: int | None = None,
+    sampler: str | BaseSampler | None = None,
+    storage: str | BaseStorage | None = None,
+    scheduler: Any = None,
+    progress: bool = True,
+    report: bool = True,
+) -> Study:
+    """Run a study, or resume or extend the one in `out`, and write its tables and reports there.
+
+    `study` is a bundled name, a path or a dict; `trials`, `seed` and `sampler` override its keys. `out` defaults to
+    reports/<name>. `jobs` defaults to every core; `scheduler` is a dask address, cluster or client to use instead.
+    `storage` is an Optuna URL or storage that gets a copy of every trial.
+    """
+    resources = Resources(jobs, scheduler, storage, progress)
+    document = open_study(study)
+    if isinstance(document.data.get("sampler"), BaseSampler):
+        own = document.data.pop("sampler")
+        sampler = sampler or own
+    custom = sampler if isinstance(sampler, BaseSampler) else None
+    overrides = {"trials": trials, "seed": seed, "sampler": None if custom else sampler}
+    overrides = {key: value for key, value in overrides.items() if value is not None}
+    suite = Suite()
+    spec = read_study(document, overrides, suite.load)
+    if custom:
+        spec = replace(spec, sampler=type(custom).__name__.removesuffix("Sampler") + "Sampler")
+    out = Path("reports", re.sub(r"[^\w.-]+|^\.", "_", spec.name)[:100]) if out is None else Path(out)
+    source = out / RESOLVED if isinstance(study, Mapping) or sampler else study
+    flags = [f"--{key}={getattr(spec, key)}" for key in ("trials", "seed") if key in overrides]
+    command = shlex.join(["codesign", "sweep", os.fspath(source), "--out", os.fspath(out), *flags])
+    return run_sweep(spec, suite.evaluator(spec), Folder(out), resources, custom, command, report)
+
+
+def run_sweep(
+    spec: StudySpec,
+    evaluator: Evaluator,
+    folder: Folder,
+    resources: Resources,
+    sampler: BaseSampler | None = None,
+    command: str = "",
+    report: bool = False,
+) -> Study:
+    with ExitStack() as stack:
+        stack.enter_context(quiet_optuna())
+        database = None if resources.storage is None else Database(resources.storage, spec.name)
+        client = None if resources.scheduler is None else stack.enter_context(connect(resources.scheduler))
+        stack.enter_context(folder.locked())
+        manifest = Manifest(spec, version("codesign"), evaluator.model_version, command, _warn(advice(spec)))
+        _take_over(folder, manifest, database)
+        try:
+            found = _run_trials(manifest, evaluator, folder, resources, sampler, database, client)
+        except KeyboardInterrupt:
+            with suppress(CodesignError):
+                Study(folder.path).write_tables()
+            raise
+        folder.write_manifest(replace(manifest, warnings=manifest.warnings + _warn(found)))
+        study = Study(folder.path)
+        study.write_tables()
+        if report:
+            study.report()
+        return study
+
+
+def _take_over(folder: Folder, manifest: Manifest, database: Database | None) -> None:
+    """Check that what is there belongs to this study, and make the folder ready for more."""
+    new = identity(manifest.spec, manifest.model_version)
+    for old in database.identities() if database else ():
+        check_same(old, new, f"The storage {database and database.label}", "give the study another name")
+    folder.trials.drop_torn_line()
+    folder.estimates.drop_torn_line()
+    has_trials = folder.trials.path.is_file() and folder.trials.path.stat().st_size > 0
+    if has_trials or folder.manifest_path.exists():
+        earlier = folder.read_manifest()
+        old = identity(earlier.spec, earlier.model_version)
+        if has_trials:
+            check_same(old, new, str(folder.path), "sweep into another folder with --out")
+        elif old != new:
+            with writing(folder.estimates.path):
+                folder.estimates.path.unlink(missing_ok=True)
+    folder.write_manifest(manifest)
+    if database and not has_trials:
+        folder.trials.append(database.records())
+    replace_file(folder.path / RESOLVED, to_yaml(manifest.spec).encode())
+
+
+def _run_trials(
+    manifest: Manifest,
+    evaluator: Evaluator,
+    folder: Folder,
+    resources: Resources,
+    sampler: BaseSampler | None,
+    database: Database | None,
+    client: Any,
+) -> list[str]:
+    """Returns the warnings that the run gave cause for."""
+    spec = manifest.spec
+    with ExitStack() as stack:
+        progress = Progress(min(spec.trials, spec.space.size), resources.progress)
+        stack.callback(progress.close)
+
+        @cache
+        def pool() -> Pool:
+            if client is not None:
+                return ClusterPool(evaluator, client)
+            count = min(resources.jobs or usable_cores(), spec.space.size * len(spec.workloads))
+            started: Pool = InlinePool(evaluator) if count == 1 else LocalPool(evaluator, count)
+            stack.callback(started.close)
+            progress.say(
+                f"Starting {count} {'job' if count == 1 else 'jobs'}. The first run ever also compiles the tools."
+            )
+            evaluator.warm_up()
+            return started
+
+        bench = Bench(spec, folder, pool, progress)
+        earlier = sorted(bench.trials.values(), key=lambda trial: trial.number)
+        journal = open_journal(folder, spec, earlier)
+        copy = database and database.open(spec, identity(spec, manifest.model_version), earlier)
+        for trial in search(bench, sampler):
+            with writing(folder.journal_path):
+                journal.add([trial])
+            if database and copy:
+                with database.errors():
+                    copy.add([trial])
+        bench.complete_layers()
+    return list(_findings(bench))
+
+
+def _findings(bench: Bench) -> Iterable[str]:
+    yield from bench.warnings
+    if bench.outside:
+        yield f"{bench.outside} earlier designs lie outside this space. They are left out, but stay on disk."
+    if failed := sorted((t for t in bench.trials.values() if t.status == "failed"), key=lambda trial: trial.number):
+        yield (
+            f"{len(failed)} of {len(bench.trials)} trials failed, so the front may lack designs. The first is trial "
+            f"{failed[0].number}: {failed[0].reason}. trials.jsonl has the tracebacks. A rerun tries again."
+        )
+    if bench.screening_failures:
+        yield (
+            f"{len(bench.screening_failures)} estimates failed, so the front may lack designs. The first: "
+            f"{bench.screening_failures[0].reason}. estimates.jsonl has the tracebacks."
+        )
+
+
+def _warn(messages: Iterable[str]) -> tuple[str, ...]:
+    messages = tuple(messages)
+    for message in messages:
+        warnings.warn(message, CodesignWarning, stacklevel=4)
+    return messages
