@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from codesign.cli import catalog, inspect, network, study
+from codesign.cli import catalog, inspect, network, study, validate
 from codesign.cli.terminal import tell
 from codesign.errors import CodesignError, CodesignWarning, ProgramError
 
@@ -28,6 +28,7 @@ app.command()(network.evaluate)
 app.command("compile")(network.compile_)
 app.command()(network.verify)
 app.command()(inspect.inspect)
+app.command()(validate.validate)
 app.command("list")(catalog.list_)
 app.command()(catalog.init)
 app.command()(catalog.schema)
