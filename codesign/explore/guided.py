@@ -113,7 +113,7 @@ class GuidedSampler(optuna.samplers.BaseSampler):
 
     def _corrected(self, points: Sequence[Point], logs: np.ndarray) -> np.ndarray:
         if self._residual:
-            logs = logs + self._residual.predict(self._features(points))[0]
+            logs = logs + self._residual.mean(self._features(points))
         for row, point in enumerate(points):
             if (trial := self._told.get(point)) and trial.simulated:
                 logs[row] = self._goals.logs(trial.metrics)

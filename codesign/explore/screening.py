@@ -18,7 +18,7 @@ from codesign.explore.surrogate import Features, GaussianProcess
 FIRST_BATCH = 64
 BATCH = 32
 ANCHORS = 64  # the best designs so far, around which candidates are drawn
-MUTATIONS = 500
+MUTATIONS = 8  # for each design wanted
 TRAINING = 400  # the surrogate's cost is cubic in this
 HOPE = 0.5  # standard deviations of benefit of the doubt
 MAX_DRAWS = 200  # for each design wanted, when most of the space is over the area limit
@@ -66,7 +66,8 @@ class Screen:
             self.add(self._at_random(min(FIRST_BATCH, target) - self._count()))
         while (left := target - self._count()) > 0:
             size = min(left, max(BATCH, self._count() // 8))
-            batch = self._promising(size, correct) or self._at_random(size)
+            batch = self._promising(size, correct)
+            batch += self._at_random(size - len(batch))
             if not batch:
                 break
             self.add(batch)
@@ -99,8 +100,8 @@ class Screen:
         logs = correct(points, np.array(list(self.estimates.values())))
         costs, violations = goals.costs(logs), goals.violations(logs)
         order = by_distance(costs, violations)
-        spread = list(itertools.islice(by_gain(costs, violations, costs[:0]), ANCHORS))
-        candidates = self._fresh(self._around([points[row] for row in spread]))
+        spread = list(itertools.islice(by_gain(costs, violations, costs[:0]), max(ANCHORS, count)))
+        candidates = self._fresh(self._around([points[row] for row in spread], MUTATIONS * count))
         if not candidates:
             return []
         training = list(dict.fromkeys([*spread, *order.tolist()]))[:TRAINING]
@@ -119,14 +120,14 @@ class Screen:
             return 0.0
         infeasible = self._features(list(self.infeasible)[-TRAINING // 2 :])
         labels = np.repeat([[0.0], [1.0]], [len(feasible), len(infeasible)], axis=0)
-        chance, _ = GaussianProcess(np.vstack([feasible, infeasible]), labels, 1.0, 0.0, noise=1e-2).predict(inputs)
+        chance = GaussianProcess(np.vstack([feasible, infeasible]), labels, 1.0, 0.0, noise=1e-2).mean(inputs)
         return np.maximum(chance[:, 0] - 0.6, 0)
 
-    def _around(self, anchors: list[Point]) -> Iterator[Point]:
+    def _around(self, anchors: list[Point], mutations: int) -> Iterator[Point]:
         for anchor in anchors:
             yield from self._space.neighbours(anchor)
         axes, draw = self._space.axes, self._random
-        for _ in range(MUTATIONS):
+        for _ in range(mutations):
             # Several keys at once, since a larger array pays only with the bandwidth and the memory to feed it.
             point = list(draw.choice(anchors))
             for position in draw.sample(range(len(axes)), min(draw.randint(1, 3), len(axes))):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,8 +11,9 @@ from codesign.explore.metrics import AREA
 from codesign.explore.pareto import margins, non_dominated
 from codesign.explore.spec import StudySpec
 
-BUDGETS = 512
-CONTENDERS = 1500
+BUDGETS = 400
+CONTENDERS = 600  # the candidates nearest to the front
+NEGLIGIBLE = 1e-9
 FLOOR = 1e-30  # stands for zero under a logarithm
 
 
@@ -63,16 +65,18 @@ def by_gain(costs: np.ndarray, violations: np.ndarray, held: np.ndarray) -> Iter
     if len(rows):
         shares = _shares(np.vstack([costs[rows], held[non_dominated(held)]]))
         reached = shares[len(rows) :].max(axis=0, initial=0.0)
-        shares = shares[: len(rows)]
-        while True:
-            gains = np.maximum(shares - reached, 0).sum(axis=1)
-            best = int(gains.argmax())
-            if gains[best] <= 1e-9:
-                break
-            chosen.add(int(rows[best]))
-            yield int(rows[best])
-            reached = np.maximum(reached, shares[best])
-            shares, rows = shares[gains > 0], rows[gains > 0]
+        # Gains only shrink, so a stale one is an upper bound, and only the top of the heap needs working out again.
+        gains = np.maximum(shares[: len(rows)] - reached, 0).sum(axis=1)
+        heap = sorted((-gain, index) for index, gain in enumerate(gains.tolist()) if gain > NEGLIGIBLE)
+        while heap:
+            bound, index = heapq.heappop(heap)
+            gain = float(np.maximum(shares[index] - reached, 0).sum())
+            if gain >= -bound - NEGLIGIBLE:
+                chosen.add(int(rows[index]))
+                yield int(rows[index])
+                reached = np.maximum(reached, shares[index])
+            elif gain > NEGLIGIBLE:
+                heapq.heappush(heap, (-gain, index))
     yield from (int(row) for row in order if row not in chosen)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from codesign.explore.space import Axis, Point, Space
 
+DIGITS = 6  # later ones depend on how many threads BLAS has, and must not break ties between designs
+
 
 class Features:
     """Places points in a unit cube: numbers by their logarithm, and other values all equally far apart."""
@@ -49,8 +51,10 @@ class GaussianProcess:
         prior = 1 + self._trend * (inputs**2).sum(axis=1) + self._noise
         variance = prior - ((kernel @ self._inverse) * kernel).sum(axis=1)
         mean, deviation = self._mean + kernel @ self._weights, np.sqrt(np.maximum(variance, 0))[:, None] * self._scale
-        # The last bits depend on how many threads BLAS has, and must not break ties between designs.
-        return mean.round(6), deviation.round(6)
+        return mean.round(DIGITS), deviation.round(DIGITS)
+
+    def mean(self, inputs: np.ndarray) -> np.ndarray:
+        return (self._mean + self._kernel(inputs) @ self._weights).round(DIGITS)
 
     def _kernel(self, inputs: np.ndarray) -> np.ndarray:
         products = inputs @ self._inputs.T

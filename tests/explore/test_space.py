@@ -3,7 +3,7 @@ import pytest
 
 from codesign.explore.metrics import RUN_METRICS, Constraint, suite_metrics
 from codesign.explore.parameters import Parameters
-from codesign.explore.pareto import non_dominated
+from codesign.explore.pareto import margins, non_dominated
 from codesign.explore.space import Axis, Space
 
 SPACE = Space((Axis("a", (8, 16, 32, 64)), Axis("b", ("ws", "os", "is")), Axis("c", (None, 2), ("d",))))
@@ -40,6 +40,8 @@ def test_the_front_is_what_the_definition_gives(columns):
     costs = np.random.default_rng(columns).integers(0, 6, (80, columns))
     expected = [i for i, x in enumerate(costs) if not any((y <= x).all() and (y < x).any() for y in costs)]
     assert sorted(non_dominated(costs)) == expected
+    front, others = costs[non_dominated(costs)], np.random.default_rng(0).normal(2, 2, (50, columns))
+    assert margins(others, front).tolist() == [max((x - point).min() for point in front) for x in others]
 
 
 def test_a_suite_takes_weighted_geometric_means_and_the_highest_power():
