@@ -7,7 +7,7 @@ from typing import Any
 
 from codesign.errors import CodesignError
 from codesign.explore.space import canonical
-from codesign.explore.spec import BATCH, StudySpec
+from codesign.explore.spec import BATCH, StudySpec, default_values
 
 
 def identity(spec: StudySpec, model_version: int) -> dict[str, Any]:
@@ -41,7 +41,9 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
             yield f"the settings of workload {name} changed from {canonical(before[name][1])} to {canonical(options)}"
         elif before[name][0] != fingerprint:
             yield f"the model of workload {name} changed"
+    # A key that the earlier version lacked behaved as its default does, or the cost model's version would differ.
+    defaults = default_values()
     for key in {**old["base"], **new["base"]} if same_model else ():
-        was, now = (canonical(side["base"][key]) if key in side["base"] else "its default" for side in (old, new))
+        was, now = (canonical(side["base"].get(key, defaults.get(key, "default"))) for side in (old, new))
         if was != now:
             yield f"{key} changed from {was} to {now}"

@@ -41,7 +41,7 @@ def search(bench: Bench, sampler: BaseSampler | None = None) -> Iterator[Trial]:
     spec = bench.spec
     yield from bench.simulate(bench.unfinished())
     # A caller's own sampler may not repeat itself, so it is told of every earlier trial instead.
-    label = "" if sampler else _label(spec)
+    label = "" if sampler else search_label(spec)
     earlier = [trial for trial in bench.trials.values() if not label or trial.record.search != label]
     chooser = _chooser(bench, sampler, sorted(earlier, key=lambda trial: trial.number))
     while (wanted := min(spec.trials, spec.space.size) - len(bench.trials)) > 0:
@@ -58,7 +58,8 @@ def search(bench: Bench, sampler: BaseSampler | None = None) -> Iterator[Trial]:
         chooser.tell([bench.trials[point] for point in proposed])
 
 
-def _label(spec: StudySpec) -> str:
+def search_label(spec: StudySpec) -> str:
+    """Names the settings that decide which designs a search chooses."""
     settings = spec.to_dict()
     parts = [settings[key] for key in ("space", "objectives", "constraints", "sampler", "seed", "screening")]
     return hashlib.sha256(json.dumps([parts, spec.weights]).encode()).hexdigest()[:12]

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from codesign.arch import Arch, load_arch
 from codesign.explore.metrics import Constraint, Objective
 from codesign.explore.space import Axis, Point, Space, canonical
-
-if TYPE_CHECKING:
-    from codesign.arch import Arch
 
 BATCH = "batch"
 COMPILER = "compiler."
@@ -48,8 +46,6 @@ class StudySpec:
 
     @cached_property
     def base_arch(self) -> Arch:
-        from codesign.arch import load_arch
-
         return load_arch(self.arch)
 
     @cached_property
@@ -65,8 +61,7 @@ class StudySpec:
     def base_values(self) -> dict[str, Any]:
         """The value of every key that could be swept, where it is not."""
         batches = {workload.batch for workload in self.workloads}
-        values = _flatten(self.arch) | {COMPILER + key: value for key, value in self.compiler.items()}
-        return values | {BATCH: batches.pop() if len(batches) == 1 else None}
+        return _dotted(self.arch, self.compiler) | {BATCH: batches.pop() if len(batches) == 1 else None}
 
     def arch_of(self, values: Mapping[str, Any]) -> Arch:
         return self.base_arch.replace({key: value for key, value in values.items() if is_arch_key(key)})
@@ -113,6 +108,14 @@ def compiler_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if isinstance(value, bool | int | float | str)} | {
         name: value for name, value in given.items() if isinstance(value, Mapping | list)
     }
+
+
+def default_values() -> dict[str, Any]:
+    return _dotted(Arch().to_dict(), compiler_options({}))
+
+
+def _dotted(arch: Mapping[str, Any], compiler: Mapping[str, Any]) -> dict[str, Any]:
+    return _flatten(arch) | {COMPILER + key: value for key, value in compiler.items()}
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -26,7 +26,7 @@ from codesign.explore.jobs import Evaluator
 from codesign.explore.pools import InlinePool, LocalPool, Pool, usable_cores
 from codesign.explore.progress import Progress
 from codesign.explore.resume import check_same, identity
-from codesign.explore.search import search
+from codesign.explore.search import search, search_label
 from codesign.explore.spec import StudySpec
 from codesign.explore.storage import Database, open_journal, quiet_optuna
 from codesign.explore.study import Study
@@ -184,11 +184,18 @@ def _run_trials(
                 with database.errors():
                     copy.add([trial])
         bench.complete_layers()
-    return list(_findings(bench))
+    return list(_findings(bench, repeatable=sampler is None))
 
 
-def _findings(bench: Bench) -> Iterable[str]:
+def _findings(bench: Bench, repeatable: bool) -> Iterable[str]:
     yield from bench.warnings
+    label = search_label(bench.spec)
+    older = sum(trial.record.search != label for trial in bench.trials.values())
+    if repeatable and older and len(bench.trials) < bench.spec.space.size:
+        yield (
+            f"{older} of the {len(bench.trials)} trials were chosen by an earlier run, with another space, seed, "
+            "sampler or goal. They count towards `trials`: raise it to search further with the present settings."
+        )
     if bench.outside:
         yield f"{bench.outside} earlier designs lie outside this space. They are left out, but stay on disk."
     if failed := sorted((t for t in bench.trials.values() if t.status == "failed"), key=lambda trial: trial.number):

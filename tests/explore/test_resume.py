@@ -1,6 +1,7 @@
 """Nothing is lost, and nothing is mixed."""
 
 import errno
+import json
 import os
 
 import optuna
@@ -108,6 +109,20 @@ def test_a_widened_space_reuses_the_old_results(tmp_path, toy, wider):
     study = toy_sweep(tmp_path, {"space": SMALL | wider}, toy)
     assert (len(study.designs), len(calls(toy.calls))) == (24, 12)
     assert sorted(study.trials.trial) == list(range(24))
+
+
+def test_new_settings_on_a_finished_study_say_that_they_chose_nothing(tmp_path):
+    toy_sweep(tmp_path, {"trials": 5})
+    with pytest.warns(CodesignWarning, match="5 of the 5 trials were chosen by an earlier run"):
+        toy_sweep(tmp_path, {"trials": 5, "seed": 1})
+
+
+def test_a_folder_from_before_a_key_existed_resumes(tmp_path):
+    toy_sweep(tmp_path, {"trials": 5})
+    manifest = json.loads((tmp_path / "study.json").read_text())
+    del manifest["study"]["arch"]["issue_cycles"]
+    (tmp_path / "study.json").write_text(json.dumps(manifest))
+    assert len(toy_sweep(tmp_path).designs) == 12
 
 
 def test_a_narrowed_space_hides_results_but_keeps_them(tmp_path, toy):

@@ -20,11 +20,12 @@ from codesign.explore.studyfile import open_study, read_study
 from codesign.explore.sweep import Resources, run_sweep
 
 try:  # TEMPORARY
-    import codesign.mapping.options  # noqa: F401
+    import codesign.mapping.options
 except ImportError:
     import codesign.explore.axes
     import codesign.explore.studyfile
 
+    codesign.explore.spec.compiler_options = dict
     codesign.explore.studyfile.compiler_options = codesign.explore.axes.compiler_options = dict
 
 # MACs, bytes moved with a 1 MB scratchpad, vector operations
