@@ -57,16 +57,21 @@ OPERAND_WIDTH = ORIGIN + WINDOWS
 
 # forms. The streams are, in order:
 #   load, store   source, destination; a gathering load has its indices as a third
-#   matrix        left, right, result
+#   matrix        left, right, result; with the output stage, then its inputs and its destination
+#   host          (on the store queue) the whole buffers that the host reads, and the one that it writes
 #   vector        the routine's inputs, its output, and its spill area if it has one
 QUEUE = 0
 FIRST_STREAM = 1
 STREAM_COUNT = 2
-ROUTINE = 3  # of a vector instruction: its index in the block's routines
+ROUTINE = 3  # of a vector instruction, its index in the block's routines; of the host's, 0; else -1
 LANE_AXIS = 4  # of a vector instruction; of a gathering load, the axis that goes through the indices
 TABLE_ROWS = 5  # of a gathering load: how many rows its indices may name
 ROLES = 6
-FORM_WIDTH = ROLES + AXES
+# The output stage gives min(max(result * scale + bias, low), high). Each of the four takes two columns: a stream and
+# an element of it, or -1 and the bits of an fp32 number.
+STAGE = ROLES + AXES
+STAGE_TERMS = 4
+FORM_WIDTH = STAGE + 2 * STAGE_TERMS
 
 # streams
 SPACE = 0

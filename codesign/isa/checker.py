@@ -1,0 +1,189 @@
+"""Proves a program's waits enough, and its addresses in range. It shares no logic with the pass that derives them.
+
+Each instruction gets a vector clock: how many instructions of every queue are sure to have completed when it starts.
+A shadow of each memory cell holds its last writer and its last readers, and every access must come after those that
+it conflicts with. A cell that is read must have been written.
+"""
+
+import numpy as np
+
+from codesign.errors import ProgramError
+from codesign.isa import layout as isa
+from codesign.isa.layout import AXES, QUEUES, TYPE_BITS
+from codesign.isa.program import AWAITED, BLOCK, CORE, COUNT, FIRST_BINDING, LAYER, POSITION, WAITER, Program
+from codesign.isa.regions import BOX_DIMS, declared_extents, operand_box, operand_span
+from codesign.isa.routine import check_routine
+from codesign.jit import jit, jit_leaf
+
+FINE, LATER, RANGE, UNWRITTEN, READ_AFTER_WRITE, WRITE_AFTER_WRITE, WRITE_AFTER_READ = range(7)
+_FAULTS = {
+    LATER: "waits for an instruction that comes after it, which can deadlock",
+    RANGE: "has an operand outside its memory",
+    UNWRITTEN: "reads memory that nothing has written",
+    READ_AFTER_WRITE: "may read before {other} has written",
+    WRITE_AFTER_WRITE: "may write before {other} has written",
+    WRITE_AFTER_READ: "may write before {other} has read",
+}
+# The columns of a shadow cell: the writer's queue + 1, its count, and the count of each queue's last reader.
+WRITER, WRITTEN, READ = range(3)
+
+
+def check_program(program: Program) -> None:
+    """Raise ProgramError, naming the instruction, unless every legal order of the queues gives the same values."""
+    arch, tables = program.arch, program.tables
+    for routine in set(tables.routines):
+        check_routine(routine, arch.vector)
+    # Constants and inputs in DRAM are only read, so just the stretch that is written needs a shadow.
+    sizes = np.array([program.dram_bytes, arch.scratchpad.size_bytes, arch.matrix.accumulator_bytes]) * 8
+    cell = int(TYPE_BITS[tables.streams[:, isa.TYPE]].min())
+    constant = max((i.address + i.size * TYPE_BITS[i.type] for i in program.images if i.space == isa.DRAM), default=0)
+    constant = constant // cell * cell
+    dram = np.zeros(((sizes[0] - constant) // cell + 1, READ + 2 * arch.cores), np.int32)
+    chip = np.zeros((arch.cores, (sizes[1] + sizes[2]) // cell + 1, READ + QUEUES), np.int32)
+    for port in program.inputs.values():
+        extent = 1 + sum((n - 1) * s for n, s in zip(port.shape, port.strides, strict=True))
+        first = (port.address - constant) // cell
+        dram[first : first + extent * TYPE_BITS[port.type] // cell, WRITER] = 1
+    for image in program.images:
+        if image.space == isa.SCRATCHPAD:
+            chip[:, image.address // cell : (image.address + image.size * TYPE_BITS[image.type]) // cell, WRITER] = 1
+    totals = np.zeros((arch.cores, QUEUES), np.int64)
+    np.add.at(totals, program.calls[:, CORE], np.array([b.counts for b in program.blocks])[program.calls[:, BLOCK]])
+    waits = program.waits[np.lexsort((program.waits[:, POSITION], program.waits[:, WAITER]))]
+    fault, call, queue, position, other, count = _check(
+        *tables[:5], program.calls, program.bindings, waits, totals.ravel(), dram, chip, sizes, constant, cell
+    )
+    if fault != FINE:
+        layer = program.layers[program.calls[call, LAYER]].name
+        raise ProgramError(f"{name(queue, position)} of {layer} {_FAULTS[fault].format(other=name(other, count - 1))}")
+
+
+def name(queue: int, position: int) -> str:
+    return f"{isa.QUEUE_NAMES[queue % QUEUES]}[{position}] on core {queue // QUEUES}"
+
+
+@jit
+def _check(
+    instructions: np.ndarray,
+    operands: np.ndarray,
+    forms: np.ndarray,
+    streams: np.ndarray,
+    starts: np.ndarray,
+    calls: np.ndarray,
+    bindings: np.ndarray,
+    waits: np.ndarray,
+    totals: np.ndarray,
+    dram: np.ndarray,
+    chip: np.ndarray,
+    sizes: np.ndarray,
+    constant: int,
+    cell: int,
+) -> tuple:
+    queues = len(totals)
+    row_of = np.cumsum(totals + 1) - totals - 1
+    clocks = np.zeros((totals.sum() + queues, queues), np.int32)  # row_of[q] + n: what q's n-th knew as it started
+    taken = np.zeros(queues, np.int64)
+    next_wait = np.searchsorted(waits[:, WAITER].copy(), np.arange(queues))
+    box, extents = np.zeros((BOX_DIMS, 3), np.int64), np.zeros(AXES, np.int64)
+    for call in range(len(calls)):
+        core, before = calls[call, CORE], taken.copy()
+        for i in range(starts[calls[call, BLOCK]], starts[calls[call, BLOCK] + 1]):
+            form = forms[instructions[i, isa.FORM]]
+            queue = core * QUEUES + form[isa.QUEUE]
+            position = taken[queue]
+            clock = clocks[row_of[queue] + position + 1]
+            _merge(clock, clocks[row_of[queue] + position])
+            local = 0
+            while True:
+                w = next_wait[queue]
+                if local < QUEUES:
+                    other, count = core * QUEUES + local, instructions[i, isa.WAITS + local]
+                    count += before[other] if count > 0 else 0
+                    local += 1
+                elif w < len(waits) and waits[w, WAITER] == queue and waits[w, POSITION] == position:
+                    other, count = waits[w, AWAITED], waits[w, COUNT]
+                    next_wait[queue] += 1
+                else:
+                    break
+                if count > taken[other]:
+                    return LATER, call, queue, position, other, count
+                _merge(clock, clocks[row_of[other] + count])
+                clock[other] = max(clock[other], count)
+            for s in range(form[isa.STREAM_COUNT]):
+                stream, operand = streams[form[isa.FIRST_STREAM] + s], operands[instructions[i, isa.FIRST_OPERAND] + s]
+                space, base = stream[isa.SPACE], bindings[calls[call, FIRST_BINDING] + stream[isa.SLOT]]
+                declared_extents(instructions[i], form, s, extents)
+                first, end = operand_span(stream, operand, extents, box)
+                if end == first:
+                    continue
+                writes = stream[isa.WRITES] != 0
+                only_read = space == isa.DRAM and base + first < constant
+                if base + first < 0 or base + end > sizes[space] or (only_read and writes):
+                    return RANGE, call, queue, position, queue, 0
+                if only_read:
+                    continue
+                first, rows = operand_box(stream, operand, extents, box)
+                first += base + (-constant if space == isa.DRAM else sizes[1] if space == isa.ACCUMULATOR else 0)
+                # A queue sees its own earlier work, except that a gather reads its indices before it starts.
+                in_order = not (s == 2 and form[isa.TABLE_ROWS] > 0)
+                reads = not writes or (s == 2 and instructions[i, isa.ACCUMULATE] != 0)
+                fault, other, count = _touch(
+                    dram if space == isa.DRAM else chip[core], space == isa.DRAM, box, rows, first,
+                    TYPE_BITS[stream[isa.TYPE]], cell, clock, queue, position, reads, writes, in_order,
+                )  # fmt: skip
+                if fault != FINE:
+                    return fault, call, queue, position, other, count
+            taken[queue] += 1
+    return FINE, 0, 0, 0, 0, 0
+
+
+@jit_leaf
+def _merge(clock: np.ndarray, other: np.ndarray) -> None:
+    for q in range(len(clock)):
+        clock[q] = max(clock[q], other[q])
+
+
+@jit_leaf
+def _touch(
+    shadow: np.ndarray,
+    shared: bool,
+    box: np.ndarray,
+    rows: int,
+    address: int,
+    bits: int,
+    cell: int,
+    clock: np.ndarray,
+    queue: int,
+    position: int,
+    reads: bool,
+    writes: bool,
+    in_order: bool,
+) -> tuple:
+    """Check and record one access at each cell of its box. Of DRAM, only load and store queues are readers."""
+    column = queue // QUEUES * 2 + (queue % QUEUES == isa.STORE) if shared else queue % QUEUES
+    for row in range(rows):
+        box[row, 2] = 0
+    while True:
+        for at in range(address // cell, (address + bits) // cell):
+            writer = shadow[at, WRITER] - 1
+            if writer < 0 and reads:
+                return UNWRITTEN, queue, 0
+            if writer >= 0 and not (writer == queue and in_order) and clock[writer] < shadow[at, WRITTEN]:
+                return WRITE_AFTER_WRITE if writes else READ_AFTER_WRITE, np.int64(writer), np.int64(shadow[at, WRITTEN])
+            if writes:
+                for c in range(shadow.shape[1] - READ):
+                    reader = c // 2 * QUEUES + c % 2 * isa.STORE if shared else queue - queue % QUEUES + c
+                    if reader != queue and clock[reader] < shadow[at, READ + c]:
+                        return WRITE_AFTER_READ, reader, np.int64(shadow[at, READ + c])
+                shadow[at, WRITER], shadow[at, WRITTEN] = queue + 1, position + 1
+            else:
+                shadow[at, READ + column] = position + 1
+        row = rows - 1
+        while row >= 0 and box[row, 2] == box[row, 0] - 1:
+            address -= box[row, 2] * box[row, 1]
+            box[row, 2] = 0
+            row -= 1
+        if row < 0:
+            return FINE, queue, 0
+        box[row, 2] += 1
+        address += box[row, 1]

@@ -1,0 +1,83 @@
+"""A program as text."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from codesign.isa import layout as isa
+from codesign.isa.program import Block, Program
+from codesign.isa.regions import BOX_DIMS, declared_extents, operand_span
+from codesign.isa.routine import Routine
+
+
+def listing(program: Program) -> str:
+    routines = {routine: i for i, routine in enumerate(dict.fromkeys(program.tables.routines))}
+    lines = [f"; {program.workload} on {program.arch.name}. Addresses are in bytes; sN is a slot that the call binds."]
+    for kind, ports in (("input", program.inputs), ("output", program.outputs)):
+        for name, port in ports.items():
+            lines.append(f"{kind} {name}: {isa.TYPE_NAMES[port.type]}{list(port.shape)} at dram {_bytes(port.address)}")
+    lines += ["", *_calls(program)]
+    for number, block in enumerate(program.blocks):
+        lines += ["", f"block {number}:", *_instructions(block, routines)]
+    for routine, number in routines.items():
+        lines += ["", f"routine {number}:", routine.listing()]
+    return "\n".join(lines)
+
+
+def _bytes(bits: int) -> str:
+    return f"{bits // 8}{'.5' if bits % 8 else ''}"
+
+
+def _calls(program: Program) -> Iterator[str]:
+    waits = defaultdict(list)
+    for waiter, position, awaited, count in program.waits.tolist():
+        core = f" on core {awaited // isa.QUEUES}" if awaited // isa.QUEUES != waiter // isa.QUEUES else ""
+        waits[waiter, position].append(f"{isa.QUEUE_NAMES[awaited % isa.QUEUES]}[{count - 1}]{core}")
+    positions = [np.array(sorted(p for w, p in waits if w == q)) for q in range(program.arch.cores * isa.QUEUES)]
+    for (number, core, layer, first), starts in zip(program.calls.tolist(), program.firsts.tolist(), strict=True):
+        block = program.blocks[number]
+        slots = " ".join(f"s{s}={_bytes(a)}" for s, a in enumerate(program.bindings[first : first + block.slots]))
+        yield f"core {core}: call block {number}  {slots}  ; {program.layers[layer].name}"
+        for queue, name in enumerate(isa.QUEUE_NAMES):
+            waiter = core * isa.QUEUES + queue
+            low, high = np.searchsorted(positions[waiter], [starts[queue], starts[queue] + block.counts[queue]])
+            for position in positions[waiter][low:high].tolist():
+                after = ", ".join(waits[waiter, position])
+                yield f"    its {name}[{position - starts[queue]}] after the program's {after}"
+
+
+def _instructions(block: Block, routines: dict[Routine, int]) -> Iterator[str]:
+    box, extents = np.zeros((BOX_DIMS, 2), np.int64), np.zeros(isa.AXES, np.int64)
+    taken = [0] * isa.QUEUES
+    for row in block.instructions:
+        form = block.forms[row[isa.FORM]]
+        regions = []
+        for s in range(form[isa.STREAM_COUNT]):
+            stream = block.streams[form[isa.FIRST_STREAM] + s]
+            declared_extents(row, form, s, extents)
+            first, end = operand_span(stream, block.operands[row[isa.FIRST_OPERAND] + s], extents, box)
+            regions.append(f"{isa.SPACE_NAMES[stream[isa.SPACE]]}.s{stream[isa.SLOT]}[{_bytes(first)}:{_bytes(end)}]")
+        queue = form[isa.QUEUE]
+        shape = "x".join(str(n) for n in row[isa.EXTENTS :] if n > 1) or "1"
+        waits = [f"{isa.QUEUE_NAMES[q]}[{n - 1}]" for q, n in enumerate(row[isa.WAITS : isa.EXTENTS]) if n]
+        label = f"{isa.QUEUE_NAMES[queue]}[{taken[queue]}]"
+        taken[queue] += 1
+        after = f"   after {', '.join(waits)}" if waits else ""
+        yield f"  {label:<13} {shape:<14} {_action(block, row, regions, routines)}{after}"
+
+
+def _action(block: Block, row: np.ndarray, regions: list[str], routines: dict[Routine, int]) -> str:
+    form = block.forms[row[isa.FORM]]
+    if form[isa.QUEUE] == isa.MATRIX:
+        product = f"{regions[2]} {'+=' if row[isa.ACCUMULATE] else '='} {regions[0]} @ {regions[1]}"
+        return f"{product}; {regions[-1]} = stage({', '.join(regions[2:-1])})" if len(regions) > 3 else product
+    if form[isa.QUEUE] == isa.VECTOR:
+        routine = block.routines[form[isa.ROUTINE]]
+        spills = f" spilling to {regions[-1]}" if routine.spill_slots else ""
+        return f"{regions[routine.inputs]} = routine {routines[routine]}({', '.join(regions[: routine.inputs])}){spills}"
+    if block.host:
+        return f"{regions[-1]} = host({', '.join(regions[:-1])})"
+    return f"{regions[1]} <- {regions[0]}" + (f" at rows {regions[2]}" if len(regions) > 2 else "")

@@ -1,0 +1,73 @@
+"""From a graph to kernels. This depends on the data types alone, so a sweep does it once for each workload."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from codesign.ir import ops
+from codesign.ir.graph import Graph, Node, Port
+from codesign.ir.kernel import Binding, Buffer, Kernel
+from codesign.lowering.bound import Unavoidable, unavoidable
+from codesign.lowering.build import build_copy, build_fused, build_pad
+from codesign.lowering.fusion import fuse
+from codesign.lowering.layout import Copy, Place, assign_layouts
+from codesign.lowering.order import lifetimes, order_kernels
+from codesign.lowering.storage import Memory, Types
+from codesign.lowering.strides import dense
+
+__all__ = ["Kernels", "Types", "lower"]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernels:
+    kernels: tuple[Kernel, ...]
+    inputs: dict[str, Binding]
+    outputs: dict[str, Binding]
+    ranges: dict[str, Node]  # the tensors whose largest magnitude calibration must supply, under these names
+
+    @cached_property
+    def lifetimes(self) -> dict[Buffer, tuple[int, int]]:
+        return lifetimes(self.kernels)
+
+    @cached_property
+    def unavoidable(self) -> Unavoidable:
+        return unavoidable(self.kernels)
+
+    def __str__(self) -> str:
+        lines = [f"input {name} = {binding.buffer.name}" for name, binding in self.inputs.items()]
+        lines += map(str, self.kernels)
+        return "\n".join(lines + [f"output {name} = {binding.buffer.name}" for name, binding in self.outputs.items()])
+
+
+def lower(
+    graph: Graph, types: Types, epilogues: bool = True, layouts: bool = True, in_place: bool = True, reorder: bool = True
+) -> Kernels:
+    fused = fuse(graph, epilogues)
+    layout = assign_layouts(graph, fused, layouts, in_place)
+    memory = Memory(graph, fused, layout, types)
+    copies: dict[Node, list[Copy]] = defaultdict(list)
+    for copy in layout.copies:
+        copies[copy.node].append(copy)
+
+    def bind(port: Port, place: Place) -> Binding:
+        buffer, view, scale = memory.tensor(*place)
+        return Binding(buffer, view.offset, view.shape, view.strides, port.dtype, scale)
+
+    inputs = {
+        name: bind(port, layout.places.get(port.node) or Place(port.node, dense(port.node.shape)))
+        for name, port in graph.inputs.items()
+    }
+    kernels = []
+    for node in graph.nodes:
+        if node in fused:
+            kernels.append(build_fused(fused[node], memory))
+        elif isinstance(node.op, ops.Pad):
+            kernels.append(build_pad(node, memory))
+        kernels += [build_copy(copy, memory) for copy in copies.pop(node, ())]
+    kernels += [build_copy(copy, memory) for left in copies.values() for copy in left]  # those that make an output
+    for kernel in kernels:
+        kernel.check()
+    outputs = {name: bind(port, layout.outputs[name]) for name, port in graph.outputs.items()}
+    return Kernels(order_kernels(kernels, reorder), inputs, outputs, memory.ranges)

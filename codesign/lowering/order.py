@@ -1,0 +1,65 @@
+"""The order of the kernels: depth first, taking the branches in whichever way keeps the fewest bytes alive."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+
+from codesign.ir.kernel import Buffer, Kernel
+
+
+def lifetimes(kernels: Sequence[Kernel]) -> dict[Buffer, tuple[int, int]]:
+    """For each temporary, the first kernel that touches it and the last."""
+    spans: dict[Buffer, tuple[int, int]] = {}
+    for i, kernel in enumerate(kernels):
+        for access in kernel.operands:
+            if access.buffer.role == "temporary":
+                spans[access.buffer] = (spans.get(access.buffer, (i, i))[0], i)
+    return spans
+
+
+def order_kernels(kernels: Sequence[Kernel], optimise: bool = True) -> tuple[Kernel, ...]:
+    """`kernels` is in a valid order. A kernel stays after every earlier one that writes a buffer which it reads."""
+    writers: dict[Buffer, list[Kernel]] = defaultdict(list)
+    needs: dict[Kernel, list[Kernel]] = {}
+    for kernel in kernels:
+        needs[kernel] = list(dict.fromkeys(w for access in kernel.inputs for w in writers[access.buffer]))
+        writers[kernel.output.buffer].append(kernel)
+    position = {kernel: i for i, kernel in enumerate(kernels)}
+    needed = {w for ws in needs.values() for w in ws}
+    ends = [kernel for kernel in kernels if kernel not in needed]
+    keys: list[Callable[[Kernel], float]] = [position.__getitem__]
+    if optimise:
+        keys += [lambda k: -position[k], lambda k: k.output.buffer.bytes]
+    # Of several ends, the latest goes first, which keeps each early output beside the work that made it.
+    return min((_depth_first(ends[::-1], needs, key) for key in keys), key=_pressure)
+
+
+def _depth_first(
+    ends: Sequence[Kernel], needs: dict[Kernel, list[Kernel]], key: Callable[[Kernel], float]
+) -> tuple[Kernel, ...]:
+    order: list[Kernel] = []
+    seen: set[Kernel] = set()
+    stack = [(kernel, False) for kernel in reversed(ends)]
+    while stack:
+        kernel, ready = stack.pop()
+        if ready:
+            order.append(kernel)
+        elif kernel not in seen:
+            seen.add(kernel)
+            stack.append((kernel, True))
+            # A product's left operand is made last, so that the two are neighbours and can be fused.
+            left = kernel.inputs[0].buffer if kernel.roles else None
+            branches = sorted(needs[kernel], key=lambda k: (k.output.buffer is left, key(k)))
+            stack += [(branch, False) for branch in reversed(branches)]
+    return tuple(order)
+
+
+def _pressure(kernels: Sequence[Kernel]) -> tuple[int, int]:
+    change = [0] * (len(kernels) + 1)
+    for buffer, (first, last) in lifetimes(kernels).items():
+        change[first] += buffer.bytes
+        change[last + 1] -= buffer.bytes
+    alive = list(accumulate(change))
+    return max(alive), sum(alive)
