@@ -150,7 +150,7 @@ class Folder:
     def write_manifest(self, manifest: Manifest) -> None:
         data = {"format": FORMAT, **asdict(manifest), "study": manifest.spec.to_dict()}
         del data["spec"]
-        replace_file(self.manifest_path, (json.dumps(data, indent=1, ensure_ascii=False) + "\n").encode())
+        replace_file(self.manifest_path, (json.dumps(data, indent=1) + "\n").encode())
 
     def read_layers(self, number: int) -> Layers | None:
         try:

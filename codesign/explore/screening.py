@@ -18,9 +18,9 @@ from codesign.explore.surrogate import Features, GaussianProcess
 FIRST_BATCH = 64
 BATCH = 32
 ANCHORS = 64  # the best designs so far, around which candidates are drawn
-MUTATIONS = 8  # for each design wanted
+MUTATIONS = 12  # for each design wanted
 TRAINING = 400  # the surrogate's cost is cubic in this
-HOPE = 0.5  # standard deviations of benefit of the doubt
+HOPE = 1.0  # standard deviations of benefit of the doubt
 MAX_DRAWS = 200  # for each design wanted, when most of the space is over the area limit
 
 Correction = Callable[[Sequence[Point], np.ndarray], np.ndarray]

@@ -23,6 +23,7 @@ from codesign.quantities import show
 from codesign.specfile import Document, fold, read_yaml, suggest
 
 MAX_OBJECTIVES = 4
+SCREENING_AN_AXIS = 80
 
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
 # Takes a model, the folder that its path starts from, the options of `load_workload`, and the batches of the space.
@@ -57,7 +58,7 @@ def read_study(document: Document, overrides: Mapping[str, Any], load: Loader) -
     file = document.validate(StudyFile)
     given = Document({"workloads": [], "space": {}, **overrides}, "").validate(StudyFile)
     file = file.model_copy(update={key: getattr(given, key) for key in overrides})
-    if "screening" in file.model_fields_set and file.sampler != "guided" and "sampler" not in overrides:
+    if file.screening and file.sampler != "guided" and "sampler" not in overrides:
         raise document.error(("screening",), f"has no effect on the {file.sampler} sampler. Remove it, or use guided.")
     arch = load_arch(document.part("arch")) if "arch" in file.model_fields_set else load_arch(file.arch)
     try:
@@ -78,7 +79,7 @@ def read_study(document: Document, overrides: Mapping[str, Any], load: Loader) -
         sampler=file.sampler,
         trials=file.trials,
         seed=file.seed,
-        screening=file.screening,
+        screening=file.screening or SCREENING_AN_AXIS * len(space.axes),
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from codesign.explore.space import Axis, Point, Space
 
 DIGITS = 6  # later ones depend on how many threads BLAS has, and must not break ties between designs
+QUIRK = 0.04  # beside the trend, the variance of a single value's own effect: 64 rows may fit where 56 and 72 do not
 
 
 class Features:
@@ -48,7 +49,7 @@ class GaussianProcess:
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation."""
         kernel = self._kernel(inputs)
-        prior = 1 + self._trend * (inputs**2).sum(axis=1) + self._noise
+        prior = 1 + self._trend * (inputs**2 + QUIRK).sum(axis=1) + self._noise
         variance = prior - ((kernel @ self._inverse) * kernel).sum(axis=1)
         mean, deviation = self._mean + kernel @ self._weights, np.sqrt(np.maximum(variance, 0))[:, None] * self._scale
         return mean.round(DIGITS), deviation.round(DIGITS)
@@ -60,4 +61,5 @@ class GaussianProcess:
         products = inputs @ self._inputs.T
         squares = (inputs**2).sum(axis=1)[:, None] + (self._inputs**2).sum(axis=1) - 2 * products
         distance = np.sqrt(3 * np.maximum(squares, 0)) / self._length
-        return (1 + distance) * np.exp(-distance) + self._trend * products
+        shared = sum(ours[:, None] == theirs for ours, theirs in zip(inputs.T, self._inputs.T, strict=True))
+        return (1 + distance) * np.exp(-distance) + self._trend * (products + QUIRK * shared)

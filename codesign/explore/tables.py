@@ -46,7 +46,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     for name in safe.columns:
         if not pd.api.types.is_numeric_dtype(safe[name]):
             safe[name] = safe[name].map(_as_text)
-    replace_file(path, safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n").encode())
+    text = safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+    replace_file(path, text.encode(errors="backslashreplace"))
 
 
 def _as_text(cell: Any) -> Any:
