@@ -44,7 +44,7 @@ def softmax(x: Node, axes: Iterable[int] = (-1,), empty_rows: bool = False) -> N
     axes = tuple(axes)
     top = b.reduce("max", x, axes)
     if empty_rows:
-        top = b.elementwise("max", top, -3.4e38)
+        top = b.elementwise("max", top, -3.4028234e38)
     powers = b.map(lambda x, top: call("exp", x - top), x, top)
     total = b.reduce("add", powers, axes)
     # Any other row sums to 1 or more, from its largest element.

@@ -88,7 +88,7 @@ def _make(op: str, *args: Expr) -> Expr:
         return _POWERS[last](a)
     if op == "div" and first == 1:
         return _make("reciprocal", b)
-    if op == "div" and last is not None and 1e-30 < abs(last) < 1e30:
+    if op == "div" and last is not None and 1e-30 < abs(last) < 1e30 and abs(math.frexp(last)[0]) == 0.5:  # exact
         return a * (1 / last)
     if op == "div" and b.op == "sqrt":
         return a * apply("rsqrt", b.args[0])

@@ -1,0 +1,56 @@
+"""What `load_workload` asks of a reader, and what it gets back. A reader is a module with `read(source, request)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from codesign.ir.constant import Supplied
+from codesign.ir.graph import Graph
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A reader refuses the `dims` that it has no use for. The last two reach only readers that list them."""
+
+    place: str  # the file or the name, to begin messages with
+    dims: Mapping[str, int] = field(default_factory=dict)
+    host_ops: Literal["error", "exclude"] = "error"
+    values: Arrays = field(default_factory=dict)  # inputs that are fixed, and so become constants
+    example_inputs: Any = None
+
+
+@dataclass(frozen=True)
+class HostNode:
+    """A node of the source model that the accelerator does not run."""
+
+    name: str
+    operator: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.operator}): {self.reason}"
+
+
+@dataclass(frozen=True)
+class OperatorUse:
+    nodes: int
+    macs: int
+
+
+@dataclass(frozen=True)
+class Imported:
+    graph: Graph  # before the graph passes
+    macs: int  # the source model's
+    reference: Callable[[Arrays, Supplied], dict[str, np.ndarray]]  # the source model, in its own runtime
+    content: Callable[[], bytes]  # what identifies the source, for the fingerprint
+    dims: Mapping[str, int] = field(default_factory=dict)  # the bound symbolic dimensions; a batch is under "batch"
+    samples: int = 1
+    notes: tuple[str, ...] = ()
+    operators: Mapping[str, OperatorUse] = field(default_factory=dict)  # by the source's operator names
+    host_nodes: tuple[HostNode, ...] = ()

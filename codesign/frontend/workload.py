@@ -1,0 +1,120 @@
+"""A network with its sizes fixed, ready to be compiled for any design."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Literal
+
+import numpy as np
+
+from codesign.errors import CodesignError
+from codesign.frontend import seeding
+from codesign.frontend.imported import Arrays, HostNode, Imported
+from codesign.ir import builder as b
+from codesign.ir import ops
+from codesign.ir.constant import NOTHING, Missing, Supplied
+from codesign.ir.graph import Graph, Node, Port, topological
+
+_TIMING_ONLY = "this copy of the workload is for timing and holds no weights. Load the model itself to run it."
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    name: str
+    graph: Graph = field(repr=False)  # after the graph passes
+    macs: int  # the source model's multiply-accumulates in convolutions, matrix products and recurrent cells
+    samples: int  # in one run
+    dims: Mapping[str, int]  # the bound symbolic dimensions; it has "batch" if the model has one
+    weights: Literal["streamed", "resident"] = "streamed"
+    notes: tuple[str, ...] = ()  # what was assumed
+    host_nodes: tuple[HostNode, ...] = ()  # what is left to the host
+    imported: Imported | None = field(default=None, repr=False)  # None in a copy made from a recipe
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dims", MappingProxyType(dict(self.dims)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the model's content and of all that it was loaded with, except its name."""
+        digest = hashlib.sha256(self.imported.content() if self.imported else b"")
+        digest.update(f"{sorted(self.dims.items())} {self.samples} {self.weights} {self.graph}".encode())
+        return digest.hexdigest()[:16]
+
+    def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
+        """Inputs that the model accepts: token ids inside their table, masks of ones, and otherwise noise."""
+        return seeding.sample_inputs(self._source.graph, seed)
+
+    def seed_missing(self, seed: int = 0) -> dict[str, np.ndarray]:
+        """A value for each weight that the model lacks, scaled so that activations neither die out nor blow up."""
+        return seeding.seed_missing(self._source.graph, seed)
+
+    def reference(self, inputs: Arrays, supplied: Supplied = NOTHING) -> dict[str, np.ndarray]:
+        """The outputs of the original model in its own runtime. `supplied` holds the weights that it lacks."""
+        return self._source.reference(inputs, supplied)
+
+    def recipe(self) -> Recipe:
+        """A compact form for another process or machine. It is timed exactly as this is, but cannot be run."""
+        nodes = topological(port.node for port in (*self.graph.inputs.values(), *self.graph.outputs.values()))
+        index = {node: i for i, node in enumerate(nodes)}
+        rows = [(_light(n), [index[x] for x in n.inputs], n.kind, n.sources, n.source_macs) for n in nodes]
+        ports = [
+            {name: (index[port.node], port.dtype) for name, port in side.items()}
+            for side in (self.graph.inputs, self.graph.outputs)
+        ]
+        fields = (self.macs, self.samples, dict(self.dims), self.weights, self.notes, self.host_nodes)
+        return Recipe(self.name, self.fingerprint, zlib.compress(pickle.dumps((rows, ports, fields)), 1))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recipe.load, (self.recipe(),)
+
+    def __deepcopy__(self, memo: object) -> Workload:
+        return self
+
+    def __copy__(self) -> Workload:
+        return self
+
+    @property
+    def _source(self) -> Imported:
+        if self.imported is None:
+            raise CodesignError(f"{self.name}: {_TIMING_ONLY}")
+        return self.imported
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A workload on its way to a worker. It is a pickle: no format for files, or for strangers."""
+
+    name: str
+    fingerprint: str
+    packed: bytes = field(repr=False)
+
+    def load(self) -> Workload:
+        rows, ports, fields = pickle.loads(zlib.decompress(self.packed))
+        nodes: list[Node] = []
+        for op, inputs, *rest in rows:
+            nodes.append(Node(op, tuple(nodes[i] for i in inputs), *rest))
+        graph = Graph(*({name: Port(nodes[i], dtype) for name, (i, dtype) in side.items()} for side in ports))
+        workload = Workload(self.name, graph, *fields)
+        vars(workload)["fingerprint"] = self.fingerprint
+        return workload
+
+
+def _light(node: Node) -> ops.Op:
+    """The node's primitive without what timing never reads."""
+    if isinstance(node.op, ops.Host):
+        return replace(node.op, function=_no_host)
+    if isinstance(node.op, ops.Constant) and (
+        b.literal(node) is None or (node.kind == "float" and node.size > b.SMALL)
+    ):
+        return replace(node.op, data=Missing("", _TIMING_ONLY))
+    return node.op
+
+
+def _no_host(*inputs: np.ndarray) -> np.ndarray:
+    raise CodesignError(_TIMING_ONLY)

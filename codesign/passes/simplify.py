@@ -1,0 +1,29 @@
+"""The graph passes, in order. They run once a workload, since none depends on the design."""
+
+from codesign.ir.graph import Graph
+from codesign.passes.affine import fold_scales
+from codesign.passes.algebra import clean_maps
+from codesign.passes.common import share_common
+from codesign.passes.constants import fold_constants, narrow_integers
+from codesign.passes.views import absorb_padding, hoist_maps, merge_views
+
+PASSES = (
+    narrow_integers,
+    absorb_padding,
+    merge_views,
+    clean_maps,
+    share_common,  # before folding, which would hide that two constants are the same view of one weight
+    hoist_maps,
+    merge_views,
+    fold_constants,
+    clean_maps,
+    fold_scales,
+    share_common,
+    fold_constants,
+)
+
+
+def simplify(graph: Graph) -> Graph:
+    for transform in PASSES:
+        graph = transform(graph)
+    return graph

@@ -1,0 +1,152 @@
+"""Merge views, and move them out from between a product and the maps that follow it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from codesign.ir import builder as b
+from codesign.ir import ops
+from codesign.ir.graph import Graph, Node
+from codesign.ir.ops import Shape
+from codesign.passes.rewriting import Sole, constant_nodes, remap, rewrite
+
+
+def merge_views(graph: Graph) -> Graph:
+    """One view for two of a kind, none for one that changes nothing, and broadcasts last."""
+    return rewrite(graph, lambda node, _: _merged(node))
+
+
+def _merged(node: Node) -> Node:
+    if not isinstance(node.op, ops.View):
+        return node
+    op, (x,) = node.op, node.inputs
+    match op, x.op:
+        case ops.Reshape(), ops.Reshape():
+            return _merged(b.reshape(x.inputs[0], op.dims))
+        case ops.Transpose(), ops.Transpose(order):
+            return _merged(b.transpose(x.inputs[0], [order[a] for a in op.order]))
+        case ops.Transpose(), _ if (long := [a for a in op.order if x.shape[a] > 1]) == sorted(long):
+            return _merged(b.reshape(x, node.shape))
+        case ops.Transpose(), ops.Broadcast():
+            return b.broadcast(_merged(b.transpose(x.inputs[0], op.order)), node.shape)
+        case ops.Reshape(), ops.Broadcast() if (small := _reshaped(x.inputs[0], x.shape, node.shape, 0)) is not None:
+            return b.broadcast(_merged(small), node.shape)
+        case ops.Broadcast(), ops.Broadcast():
+            return b.broadcast(x.inputs[0], op.dims)
+        case ops.Slice(), ops.Slice(starts, steps):
+            begins = tuple(s + step * t for s, step, t in zip(starts, steps, op.starts, strict=True))
+            strides = tuple(s * t for s, t in zip(steps, op.steps, strict=True))
+            return b.node(ops.Slice(begins, strides, op.dims), x.inputs)
+        case ops.Slice(), ops.Concat(axis):
+            start = op.starts[axis]
+            for part in x.inputs:
+                if 0 <= start < part.shape[axis] - op.steps[axis] * (op.dims[axis] - 1):
+                    inside = replace(op, starts=(*op.starts[:axis], start, *op.starts[axis + 1 :]))
+                    return _merged(b.node(inside, [part]))
+                start -= part.shape[axis]
+    return x if node.shape == x.shape and not isinstance(op, ops.Transpose) else node
+
+
+def _runs(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
+    """The shortest runs of axes that a reshape turns into each other. Axes of size 1 at the end are in none."""
+    i = j = 0
+    while math.prod(old[i:]) > 1:
+        p, q = i + 1, j + 1
+        while (left := math.prod(old[i:p])) != (right := math.prod(new[j:q])):
+            p, q = (p + 1, q) if left < right else (p, q + 1)
+        yield slice(i, p), slice(j, q)
+        i, j = p, q
+
+
+def _reshaped(x: Node, old: Shape, new: Shape, room: int) -> Node | None:
+    """`x`, which broadcasts to `old`, made to broadcast to `new`; None if it would grow past `room` elements."""
+    spread, dims = list(x.shape), [1] * len(new)
+    for before, after in _runs(old, new):
+        if math.prod(x.shape[before]) > 1:
+            spread[before], dims[after] = old[before], new[after]
+    return b.reshape(b.broadcast(x, spread), dims) if math.prod(spread) <= max(x.size, room) else None
+
+
+def hoist_maps(graph: Graph) -> Graph:
+    """Do a map before the reshapes and transposes that part it from a product, so that the two can be fused."""
+    constants = constant_nodes(graph)
+    after_product: set[Node] = set()  # products, and the maps and views of them
+
+    def noted(node: Node) -> Node:
+        passes_on = isinstance(node.op, ops.Map | ops.Reshape | ops.Transpose)
+        if isinstance(node.op, ops.Conv | ops.MatMul) or (
+            passes_on and any(x in after_product and x.size == node.size for x in node.inputs)
+        ):
+            after_product.add(node)
+        return node
+
+    def rule(node: Node, sole: Sole) -> Node:
+        views = [x for x in node.inputs if x not in constants]
+        if not isinstance(node.op, ops.Map) or not any(x in after_product for x in views):
+            return noted(node)
+        view, below = views[0].op, views[0].inputs[0].shape if views[0].inputs else ()
+        if not isinstance(view, ops.Reshape | ops.Transpose):
+            return noted(node)
+        free = isinstance(view, ops.Reshape) and [n for n in below if n > 1] == [n for n in node.shape if n > 1]
+        if not all(
+            x.op == view and x.shape == node.shape and x.inputs[0].shape == below and (free or sole(x)) for x in views
+        ):
+            return noted(node)
+        operands = []
+        for x in node.inputs:
+            if x not in constants:
+                operands.append(x.inputs[0])
+                continue
+            if isinstance(view, ops.Transpose):
+                moved: Node | None = b.transpose(x, np.argsort(view.order).tolist())
+            else:
+                moved = _reshaped(x, node.shape, below, max(below, default=1))
+            if moved is None:
+                return noted(node)
+            constants.add(moved)
+            operands.append(moved)
+        return noted(replace(views[0], inputs=(rule(remap(node.op.expr, operands, node.kind), sole),), kind=node.kind))
+
+    return rewrite(graph, rule)
+
+
+def absorb_padding(graph: Graph) -> Graph:
+    """Make zeros around an image the padding of the convolution or the sum that reads it."""
+
+    def rule(node: Node, _: Sole) -> Node:
+        op = node.op
+        if not (isinstance(op, ops.Conv) or (isinstance(op, ops.Pool) and op.reducer == "add")):
+            return node
+        found = _unpadded(node.inputs[0])
+        if found is None or any(found[1][0] + found[1][1]):
+            return node
+        x, (_n, _c, (top, bottom), (left, right)), sources = found
+        before, after = op.window.before, op.window.after
+        window = replace(
+            op.window, before=(before[0] + top, before[1] + left), after=(after[0] + bottom, after[1] + right)
+        )
+        inputs = (x, *node.inputs[1:])
+        return replace(node, op=replace(op, window=window), inputs=inputs, sources=sources + node.sources)
+
+    return rewrite(graph, rule)
+
+
+def _unpadded(x: Node) -> tuple[Node, list[tuple[int, int]], tuple[str, ...]] | None:
+    """If `x` is a view of a Pad: the same view without it, the padding of each axis, and the Pad's sources."""
+    if isinstance(x.op, ops.Pad):
+        return x.inputs[0], list(zip(x.op.before, x.op.after, strict=True)), x.sources
+    if not isinstance(x.op, ops.Transpose | ops.Reshape) or (found := _unpadded(x.inputs[0])) is None:
+        return None
+    inner, padding, sources = found
+    if isinstance(x.op, ops.Transpose):
+        return b.transpose(inner, x.op.order), [padding[a] for a in x.op.order], sources
+    old = x.inputs[0].shape
+    if [n for n in old if n > 1] != [n for n in x.shape if n > 1]:
+        return None
+    long = (amounts for n, amounts in zip(old, padding, strict=True) if n > 1)
+    padding = [next(long) if n > 1 else (0, 0) for n in x.shape]
+    return b.reshape(inner, [n - sum(amounts) for n, amounts in zip(x.shape, padding, strict=True)]), padding, sources
