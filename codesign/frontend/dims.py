@@ -69,7 +69,7 @@ def bind_dims(declared: Declared, given: Mapping[str, int], place: str) -> Bindi
         listed = ", ".join(f"{symbol!r} of input {symbols[symbol]!r}" for symbol in unbound)
         flags = " ".join(f"--dim {symbol}=N" for symbol in unbound)
         raise CodesignError(
-            f"{place}: no size is given for dimension {listed}. Bind it with {flags}, or with dims in Python or a study."
+            f"{place}: no size is given for dimension {listed}. Bind it with {flags}, or dims in Python or a study."
         )
     for symbol, size in dims.items():
         if size == 0 and roles[symbol] != "past" and not re.search("past|cache", f"{symbol} {symbols[symbol]}".lower()):

@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnx.parser
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
 
 from codesign.errors import CodesignError
 from codesign.frontend import limits
@@ -23,7 +21,6 @@ from codesign.frontend.onnx.inputs import Inputs, bind_inputs
 from codesign.frontend.onnx.structure import all_nodes
 from codesign.frontend.onnx.values import Tensor, Value, numpy_type
 from codesign.frontend.onnx.weights import Weights
-from codesign.ir import builder as b
 from codesign.ir.constant import Supplied
 from codesign.ir.graph import Graph, Port
 from codesign.textfile import read_text
@@ -98,7 +95,7 @@ def _import(model: onnx.ModelProto, weights: Weights, request: Request) -> Impor
         macs[operator] += products
 
     def reference(arrays: Arrays, supplied: Supplied) -> dict[str, np.ndarray]:
-        outputs = runtime.reference(model, weights, {**arrays, **inputs.fixed}, supplied)
+        outputs = runtime.reference(model, weights, {**arrays, **inputs.fixed, **weights.assumed}, supplied)
         flat = {
             f"{name}.{i}": x for name, value in outputs.items() if isinstance(value, list) for i, x in enumerate(value)
         }

@@ -24,6 +24,7 @@ _SEEDS = "Timing needs no weights, and verify seeds them."
 class Weights:
     def __init__(self, path: Path | None, place: str) -> None:
         self.path, self.place = path, place
+        self.assumed: dict[str, np.ndarray] = {}  # missing shapes, as the importer worked them out
         self.written: set[Tensor] = set()  # the tensors that the file spells out, as against those computed
 
     def tensor(self, proto: onnx.TensorProto) -> Tensor:

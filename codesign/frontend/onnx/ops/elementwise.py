@@ -11,6 +11,7 @@ import numpy as np
 
 from codesign.frontend.lowering import functions as f
 from codesign.frontend.lowering.indexing import UnsupportedError
+from codesign.frontend.lowering.quantised import to_small_float
 from codesign.frontend.onnx.call import Call, lowers
 from codesign.frontend.onnx.values import Tensor, Value, empty, numpy_type, tensor
 from codesign.ir import builder as b
@@ -167,12 +168,16 @@ def gelu(c: Call) -> Node:
 @lowers("Cast CastLike", "vector")
 def cast(c: Call) -> Tensor:
     """Floats of 16 bits and more are all computed in fp32, so a cast between them changes nothing."""
-    c.ignore("saturate", "round_mode")  # they concern only the 8-bit floats
+    c.ignore("round_mode")  # it concerns only the type that has no mantissa, which is refused
+    saturate = c.integer("saturate", 1)
     x, dtype = c.tensor(0), numpy_type(c.integer("to")) if c.op == "Cast" else c.tensor(1).dtype
-    if dtype.kind in "OSUc" or (b.kind_of(dtype) == "float" and dtype.itemsize == 1 and dtype != x.dtype):
+    small = dtype.itemsize == 1 and "float" in dtype.name and dtype != x.dtype
+    if dtype.kind in "OSUc" or (small and not saturate):
         raise UnsupportedError(f"it converts to {dtype.name}")
     if x.held is None:
         return empty(x.shape, dtype)
+    if small:
+        return tensor(b.map(lambda v: to_small_float(v, dtype), x.node), dtype)
     if x.integer and b.kind_of(dtype) == "int":
         old, new = ml_dtypes.iinfo(x.dtype), ml_dtypes.iinfo(dtype)
         if new.min <= old.min and old.max <= new.max:

@@ -1,0 +1,105 @@
+"""Branches and loops, which are resolved at import: the machine runs a fixed program."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx
+
+from codesign.frontend import limits
+from codesign.frontend.lowering.indexing import UnsupportedError
+from codesign.frontend.onnx.call import Call, decided, lowers
+from codesign.frontend.onnx.ops.views import joined, unsqueezed
+from codesign.frontend.onnx.structure import name_of
+from codesign.frontend.onnx.values import Tensor, Value, from_array, tensor
+from codesign.ir import builder as b
+
+
+def _run(c: Call, body: onnx.GraphProto, args: Sequence[Value], step: object) -> list[Value]:
+    if len(args) != len(body.input):
+        raise ValueError(f"its body takes {len(body.input)} inputs, and gets {len(args)}")
+    given = {port.name: value for port, value in zip(body.input, args, strict=True)}
+    prefix = c.scope.prefix if c.scope.owner else f"{c.scope.prefix}{name_of(c.proto)}/{step}/"
+    return c.importer.graph(body, c.scope, given, prefix)
+
+
+def _steps(c: Call, count: int | None) -> Iterator[int]:
+    """Count the steps. After the first, it is clear whether all would pass the limit on nodes."""
+    remedy = "Use fewer steps, and scale the result."
+    limits.check("the steps of a loop", count or 0, limits.STEPS, remedy)
+    before = c.importer.work()
+    for step in itertools.count() if count is None else range(count):
+        limits.check("the steps of a loop", step + 1, limits.STEPS, remedy)
+        if step == 1 and count:
+            limits.check("the number of nodes", before + (c.importer.work() - before) * count, limits.NODES, remedy)
+        yield step
+
+
+def _tensor(value: Value) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise UnsupportedError("its body gives something other than a tensor of known shape")
+    return value
+
+
+def _stacked(history: Sequence[Value], axis: int = 0) -> Tensor:
+    if not history:
+        raise UnsupportedError("it makes no steps, so the shape of what it collects is unknown")
+    return joined([unsqueezed(_tensor(x), [axis]) for x in history], axis)
+
+
+@lowers("If", "control")
+def branch(c: Call) -> tuple[Value, ...]:
+    c.ignore("then_branch", "else_branch")
+    taken = "then" if c.whole(0) else "else"
+    return tuple(_run(c, c.graph(f"{taken}_branch"), [], taken))
+
+
+@lowers("Loop", "control")
+def loop(c: Call) -> tuple[Value, ...]:
+    body, carried = c.graph("body"), [c.arg(i) for i in range(2, len(c.args))]
+    count, going = c.whole(0) if c.has(0) else None, not c.has(1) or bool(c.whole(1))
+    if count is not None and count >= b.INT32.max and c.has(1):  # how exporters write "while"
+        count = None
+    collected: list[list[Value]] = [[] for _ in body.output[1 + len(carried) :]]
+    for step in _steps(c, count if going else 0):
+        again, *results = _run(c, body, [from_array(np.int64(step)), from_array(True), *carried], step)
+        carried, new = results[: len(carried)], results[len(carried) :]
+        for history, value in zip(collected, new, strict=True):
+            history.append(value)
+        if c.has(1) and not decided(_tensor(again).node, body.output[0].name).item():
+            break
+    return *carried, *map(_stacked, collected)
+
+
+@lowers("Scan", "control")
+def scan(c: Call) -> tuple[Value, ...]:
+    if c.opset < 9:
+        raise UnsupportedError("it is the batched Scan of opset 8")
+    body, tensors = c.graph("body"), c.tensors()
+    held = len(tensors) - c.integer("num_scan_inputs")
+    state: Sequence[Value] = tensors[:held]
+    axes, reverse = (c.ints(f"scan_input_{key}") or [0] * len(tensors[held:]) for key in ("axes", "directions"))
+    scanned = list(zip(tensors[held:], axes, reverse, strict=True))
+    collected: list[list[Value]] = [[] for _ in body.output[held:]]
+    for step in _steps(c, tensors[held].shape[axes[0]]):
+        items = [tensor(b.gather(x.node, b.constant(~step if back else step), a), x.dtype) for x, a, back in scanned]
+        results = _run(c, body, [*state, *items], step)
+        state = results[:held]
+        for history, value in zip(collected, results[held:], strict=True):
+            history.append(value)
+    axes, reverse = (c.ints(f"scan_output_{key}") or [0] * len(collected) for key in ("axes", "directions"))
+    stacks = zip(collected, axes, reverse, strict=True)
+    return *state, *(_stacked(history[:: -1 if back else 1], axis) for history, axis, back in stacks)
+
+
+@lowers("Optional OptionalGetElement", "control")
+def optional(c: Call) -> Value:
+    c.ignore("type")
+    return c.arg(0)
+
+
+@lowers("OptionalHasElement", "control")
+def optional_has_element(c: Call) -> Tensor:
+    return from_array(c.arg(0) is not None)
