@@ -19,15 +19,6 @@ from codesign.explore.spec import StudyWorkload
 from codesign.explore.studyfile import open_study, read_study
 from codesign.explore.sweep import Resources, run_sweep
 
-try:  # TEMPORARY
-    import codesign.mapping.options
-except ImportError:
-    import codesign.explore.axes
-    import codesign.explore.studyfile
-
-    codesign.explore.spec.compiler_options = dict
-    codesign.explore.studyfile.compiler_options = codesign.explore.axes.compiler_options = dict
-
 # MACs, bytes moved with a 1 MB scratchpad, vector operations
 NETWORKS = {"conv": (4e9, 3e7, 1e8), "attention": (1e10, 1.2e8, 1.5e9), "other": (1e8, 1e7, 1e8)}
 
