@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from codesign.errors import CodesignError
-from codesign.explore import tables
+from codesign.explore import answers, layers, steps, tables, trust
 from codesign.explore.folder import Folder
 from codesign.explore.metrics import AREA, DIRECTIONS, RUN_METRICS, Constraint, Objective
 from codesign.explore.spec import BATCH, StudyWorkload
@@ -20,6 +20,7 @@ from codesign.explore.trial import Trial, pareto_front, trials_in_space
 
 if TYPE_CHECKING:
     import optuna
+    from matplotlib.axes import Axes
 
     from codesign.arch import Arch
     from codesign.frontend import Workload
@@ -158,11 +159,92 @@ class Study:
         tables.write_csv(self.trials, trials)
         return pareto, trials
 
-    def report(self) -> Any:
+    def report(self) -> tuple[Path, Path]:
         """Write report.html and report.pdf into the study's folder, and return their paths."""
         from codesign.report import write_report
 
         return write_report(self)
+
+    # Answers. Where a trial is optional, it is the recommended one. docs/reports.md describes each table.
+
+    def recommend(self) -> answers.Recommendation:
+        """The best design within a budget, the smallest that meets a target, or else the knee."""
+        return answers.recommend(self)
+
+    def knee(self) -> answers.Recommendation:
+        """The design at which the front bends most."""
+        return answers.knee(self)
+
+    def time_split(self, trial: int | Trial | None = None, workload: str | None = None) -> pd.DataFrame:
+        """Cycles as matrix, vector, DMA and waiting time: a row a workload, or a row a layer of `workload`."""
+        return layers.time_split(self, self._chosen(trial), workload)
+
+    def steps(self, trial: int | Trial | None = None, simulate: bool = False) -> pd.DataFrame:
+        """What one step of each key gains or saves. Designs that the sweep did not try are estimated, or simulated."""
+        return steps.steps(self, self._chosen(trial), simulate)
+
+    def compare(self, first: int | Trial, second: int | Trial, workload: str | None = None) -> pd.DataFrame:
+        """The time of each layer on two designs."""
+        return layers.compare(self, self.trial(first), self.trial(second), workload)
+
+    def sharing_cost(self, trial: int | Trial | None = None) -> pd.DataFrame:
+        """What each workload loses on one design, against its own best that is no larger."""
+        return answers.sharing_cost(self, self._chosen(trial))
+
+    def stability(self) -> pd.Series:
+        """For each design on the front, how often it stays there when the area coefficients are varied."""
+        return trust.stability(self)
+
+    def range_warnings(self) -> list[str]:
+        """Where the front sits on the edge of a range, and which swept keys change nothing."""
+        return trust.range_warnings(self)
+
+    # Plots. Each draws on `ax`, or on new axes, and returns them.
+
+    def plot_front(self, ax: Axes | None = None, *, workload: str | None = None) -> Axes:
+        """Every simulated design, for the suite or for one workload."""
+        return _plots().plot_front(self, ax, None if workload is None else self._workload(workload).name)
+
+    def plot_key(self, key: str, ax: Axes | None = None) -> Axes:
+        """A swept key's value along the front."""
+        return _plots().plot_key(self, key, ax)
+
+    def plot_area(self, ax: Axes | None = None) -> Axes:
+        """The area by part along the front."""
+        return _plots().plot_area(self, ax)
+
+    def plot_estimates(self, ax: Axes | None = None) -> Axes:
+        """The error of each estimate against its simulation."""
+        return _plots().plot_estimates(self, ax)
+
+    def plot_time_split(self, ax: Axes | None = None, *, trial: int | Trial | None = None) -> Axes:
+        """Each workload's time as matrix, vector, DMA and waiting."""
+        return _plots().plot_time_split(self, self._chosen(trial), ax)
+
+    def plot_energy(self, ax: Axes | None = None, *, trial: int | Trial | None = None) -> Axes:
+        """Each workload's energy by part."""
+        return _plots().plot_energy(self, self._chosen(trial), ax)
+
+    def plot_roofline(self, ax: Axes | None = None, *, trial: int | Trial | None = None) -> Axes:
+        """Each workload, and its slow layers, under the design's roof."""
+        return _plots().plot_roofline(self, self._chosen(trial), ax)
+
+    def plot_timeline(
+        self, ax: Axes | None = None, *, trial: int | Trial | None = None, workload: str | None = None
+    ) -> Axes:
+        """One run from start to end, layer by layer."""
+        return _plots().plot_timeline(self, self._chosen(trial), self._workload(workload).name, ax)
+
+    def _repr_html_(self) -> str:
+        from codesign.report.display import study_html
+
+        return study_html(self)
+
+    def _chosen(self, trial: int | Trial | None) -> Trial:
+        found = self.recommend().trial if trial is None else self.trial(trial)
+        if not found.simulated:
+            raise CodesignError(f"Trial {found.number} was not simulated ({found.reason}). Choose another.")
+        return found
 
     def _default_goal(self, bounds: Iterable[Constraint]) -> Objective:
         limited = {bound.metric for bound in bounds}
@@ -187,6 +269,12 @@ class Study:
             if workload.name == name or (name is None and len(self.workloads) == 1):
                 return workload
         raise CodesignError(f"Name one of the workloads of study {self.name}: {', '.join(self.spec.weights)}.")
+
+
+def _plots() -> Any:
+    from codesign.report import plots  # matplotlib is slow to import
+
+    return plots
 
 
 def load_study(folder: str | os.PathLike[str]) -> Study:

@@ -1,0 +1,105 @@
+"""Which design to build, and what sharing it costs each workload."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+
+from codesign.explore.metrics import AREA, Constraint
+from codesign.explore.trial import Trial
+
+if TYPE_CHECKING:
+    from codesign.explore.study import Study
+
+THROUGHPUT = "throughput_per_s"
+TIMES = ("latency_s", "cycles")
+_BUDGETS = (AREA, "power_w", "energy_j")
+_BEND = 0.01  # a front that leaves the line between its ends by less than this share of its span is straight
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """A design, and the rule that chose it. docs/reports.md gives the rules."""
+
+    trial: Trial
+    rule: Literal["only", "budget", "target", "knee", "ratio"]
+    metric: str | None = None  # what it is best in, under the rules `budget` and `target`
+
+
+def kind(metric: str) -> str:
+    """The metric without its workload."""
+    return metric.rpartition(".")[2]
+
+
+def recommend(study: Study) -> Recommendation:
+    best = study.best_trial()  # raises, with the nearest miss, if nothing is feasible
+    goals = [goal.metric for goal in study.objectives]
+    if all(trial.metrics[goal] == best.metrics[goal] for trial in study.front for goal in goals):
+        return Recommendation(min(study.front, key=lambda trial: trial.metrics[AREA]), "only")
+    budget = any(limit.max is not None and kind(limit.metric) in _BUDGETS for limit in study.constraints)
+    target = any(map(_asks_for_speed, study.constraints))
+    speeds = [goal for goal in goals if kind(goal) in (THROUGHPUT, *TIMES)]
+    prices = sorted((goal for goal in goals if goal not in speeds), key=lambda goal: goal != AREA)
+    # With two speeds, or two prices, there is still a trade to make inside the limits.
+    if len(speeds) == 1 and len(prices) == 1 and kind(prices[0]) in _BUDGETS and budget != target:
+        metric = speeds[0] if budget else prices[0]
+        return Recommendation(study.best_trial(metric), "budget" if budget else "target", metric)
+    return knee(study)
+
+
+def knee(study: Study) -> Recommendation:
+    """The design with the least sum of its objectives, each scaled from 0 at the front's best to 1 at its worst.
+
+    With two objectives, that is the one farthest from the line between the front's ends. Where none stands out from
+    that line, it is the one with the best ratio of the objectives.
+    """
+    study.best_trial()
+    front, costs = study.front, _costs(study, study.front)
+    spans = np.ptp(costs, axis=0)
+    scores = ((costs - costs.min(axis=0)) / np.where(spans > 0, spans, 1)).sum(axis=1)
+    if np.count_nonzero(spans) > 2 or scores.min() < 1 - _BEND:
+        return Recommendation(front[int(scores.argmin())], "knee")
+    logs = np.sign(costs) * np.log(np.maximum(np.abs(costs), np.finfo(float).tiny))
+    return Recommendation(front[int(logs.sum(axis=1).argmin())], "ratio")
+
+
+def sharing_cost(study: Study, trial: Trial) -> pd.DataFrame:
+    rows = {}
+    for name in study.spec.weights:
+        # A chip of its own need not meet another workload's limits.
+        limits = [limit for limit in study.constraints if limit.metric.rpartition(".")[0] in ("", name)]
+        rivals = [
+            other
+            for other in study.designs
+            if other.simulated
+            and other.metrics[AREA] <= trial.metrics[AREA]
+            and all(limit.excess(other.metrics[limit.metric]) <= 0 for limit in limits)
+        ]
+        metric = f"{name}.{THROUGHPUT}"
+        own = max([trial, *rivals], key=lambda other: other.metrics[metric])
+        rows[name] = {
+            THROUGHPUT: trial.metrics[metric],
+            "own_trial": own.number,
+            "own_area_mm2": own.metrics[AREA],
+            "own_throughput_per_s": own.metrics[metric],
+            "loss": 1 - trial.metrics[metric] / own.metrics[metric],
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("workload")
+
+
+def _asks_for_speed(limit: Constraint) -> bool:
+    name = kind(limit.metric)
+    return (name == THROUGHPUT and limit.min is not None) or (name in TIMES and limit.max is not None)
+
+
+def _costs(study: Study, trials: Sequence[Trial]) -> np.ndarray:
+    """Lower is better. A time counts as a rate, so that latency and throughput give the same knee."""
+    columns = []
+    for goal in study.objectives:
+        values = np.array([trial.metrics[goal.metric] for trial in trials], dtype=float)
+        columns.append(-1 / values if kind(goal.metric) in TIMES else goal.sign * values)
+    return np.column_stack(columns)

@@ -1,0 +1,68 @@
+"""The data behind the page's interactive front, which templates/explorer.js draws."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from codesign.explore.answers import THROUGHPUT, kind
+from codesign.explore.metrics import AREA, DIRECTIONS
+from codesign.report.plots.front import shown_metrics, wants_log
+from codesign.report.wording import METRICS, capital, part_name, scale, setting, spaced
+
+if TYPE_CHECKING:
+    from codesign.explore.study import Study
+
+# These keep the page under 10 MB, of which plotly is nearly 5.
+POINTS = 5000
+NUMBERS = 250_000
+
+
+def explorer_data(study: Study) -> dict[str, Any]:
+    front = set(study.front)
+    simulated = [trial for trial in study.designs if trial.simulated]
+    trials = [*study.front, *spaced([trial for trial in simulated if trial not in front], POINTS)]
+    x, y, *more = shown_metrics(study)
+    kinds = list(dict.fromkeys([AREA, *map(kind, (x, y, *more)), THROUGHPUT, "latency_s", "power_w", "energy_j"]))
+    names = list(study.spec.weights) if len(study.workloads) > 1 else []
+    room = max(1, NUMBERS // (len(trials) * max(len(names), 1)))
+    columns = [*kinds, *(f"{name}.{metric}" for metric in kinds[1 : 1 + room] for name in names), x, y, *more]
+    parts = list(dict.fromkeys(part for trial in trials for part in trial.area_breakdown))
+    metrics = {}
+    for name in dict.fromkeys(columns):
+        values = [trial.metrics[name] for trial in trials]
+        label, unit = METRICS[kind(name)]
+        factor, unit = scale(unit, sorted(values)[len(values) // 2])
+        metrics[name] = {
+            "label": capital(label),
+            "unit": unit,
+            "sign": 1 if DIRECTIONS[kind(name)] == "minimize" else -1,
+            "values": [float(f"{value * factor:.6g}") for value in values],
+        }
+    return {
+        "name": study.name,
+        "arch": study.spec.arch,
+        "compiler": {name: value for name, value in study.spec.compiler.items() if value is False},
+        "axes": [
+            {"keys": axis.keys, "values": axis.values, "texts": [setting(value) for value in axis.values]}
+            for axis in study.spec.space.axes
+        ],
+        "workloads": names,
+        "kinds": kinds,
+        "x": x,
+        "y": y,
+        "log": wants_log(study),
+        "metrics": metrics,
+        "parts": [capital(part_name(part)) for part in parts],
+        "front": len(study.front),  # these come first
+        "recommended": trials.index(study.recommend().trial) if front else None,
+        "omitted": len(simulated) - len(trials),
+        "designs": [
+            {
+                "number": trial.number,
+                "point": trial.point,
+                "areas": [float(f"{trial.area_breakdown.get(part, 0):.4g}") for part in parts],
+                **({"reason": (trial.reason or "")[:120]} if trial.status != "feasible" else {}),
+            }
+            for trial in trials
+        ],
+    }

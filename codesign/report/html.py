@@ -1,0 +1,44 @@
+"""Sets a document as one HTML file that needs no network, or blocks as a fragment for a notebook."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from codesign.report.document import Block, Document, Picture
+
+
+def as_page(document: Document) -> str:
+    blocks = (block for section in document.sections for block in section.blocks)
+    scripts = []
+    if any(isinstance(block, Picture) and block.explorer for block in blocks):
+        scripts = [_asset("plotly", "package_data/plotly.min.js"), _asset(__package__, "templates/explorer.js")]
+    style = _asset(__package__, "templates/report.css")
+    return _templates().get_template("report.html").render(document=document, scripts=scripts, style=style)
+
+
+def as_fragment(blocks: Iterable[Block]) -> str:
+    return _templates().get_template("blocks.html").render(blocks=blocks)
+
+
+def _asset(package: str, path: str) -> Markup:
+    return Markup(files(package).joinpath(path).read_text(encoding="utf-8"))
+
+
+def _image(svg: str) -> str:
+    """As an image, an SVG's styles and ids cannot reach the page."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader(__package__)
+    found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    found.filters["image"] = _image
+    found.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return found

@@ -1,0 +1,72 @@
+"""Sets a document as a PDF. Typst gets it as JSON, so no text of it can be taken for markup."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+
+import matplotlib as mpl
+import typst
+
+from codesign.report.document import Block, Document, Picture, Table
+
+LINE = 118  # characters of a table's type that fit on a line
+_WRAPS_AT = 16  # a column of text can be this narrow
+_PADDING = 2
+
+
+def as_pdf(document: Document) -> bytes:
+    sections = [
+        {"title": section.title, "blocks": [vars(part) for block in section.blocks for part in _for_print(block)]}
+        for section in document.sections
+    ]
+    data = json.dumps(vars(document) | {"sections": sections}, ensure_ascii=False).encode(errors="replace").decode()
+    pdf = typst.compile(
+        files(__package__).joinpath("templates/report.typ").read_bytes(),
+        font_paths=[str(Path(mpl.get_data_path(), "fonts", "ttf"))],
+        # Searching the system's fonts takes time, and is needed only for scripts that DejaVu lacks.
+        ignore_system_fonts=all(char < "\u0530" or "\u2000" <= char < "\u2300" for char in set(data)),
+        sys_inputs={"document": data},
+    )
+    assert isinstance(pdf, bytes)
+    return pdf
+
+
+def _for_print(block: Block) -> Iterator[Block]:
+    if isinstance(block, Picture):
+        yield replace(block, explorer=None)
+    elif isinstance(block, Table):
+        if block.printed is not None and len(block.rows) > block.printed:
+            block = replace(block, rows=block.rows[: block.printed], caption="")
+        yield from _narrowed(block)
+    else:
+        yield block
+
+
+def _narrowed(table: Table) -> Iterator[Table]:
+    """A table that is too wide becomes several, each with its first column."""
+    widths = [
+        _width(column, align)
+        for column, align in zip(zip(table.header, *table.rows, strict=True), table.align, strict=True)
+    ]
+    groups = [[0]]
+    for column in range(1, len(widths)):
+        if len(groups[-1]) > 1 and sum(widths[each] for each in (*groups[-1], column)) > LINE:
+            groups.append([0])
+        groups[-1].append(column)
+    for group in groups:
+        yield replace(
+            table,
+            header=[table.header[column] for column in group],
+            rows=[[row[column] for column in group] for row in table.rows],
+            align="".join(table.align[column] for column in group),
+            caption=table.caption if group is groups[-1] else "",
+        )
+
+
+def _width(cells: Sequence[str], align: str) -> int:
+    longest = max(len(line) for cell in cells for line in cell.split("\n"))
+    return _PADDING + (min(longest, _WRAPS_AT) if align == "<" else longest)

@@ -1,0 +1,157 @@
+"""Plots of a whole study. Each takes axes, or makes them, and returns them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from codesign.errors import CodesignError
+from codesign.explore.answers import THROUGHPUT, kind
+from codesign.explore.metrics import AREA, Objective
+from codesign.explore.pareto import non_dominated
+from codesign.explore.trial import Trial
+from codesign.explore.trust import estimate_errors
+from codesign.report.plots import canvas
+from codesign.report.wording import capital, number, part_name, setting, shortened, spaced
+from codesign.specfile import suggest
+
+if TYPE_CHECKING:
+    from codesign.explore.study import Study
+
+BARS = 14
+_LOG_SPAN = 50  # a front wider than this ratio is unreadable on linear axes
+
+
+def shown_metrics(study: Study) -> list[str]:
+    """x, y, and any further objectives."""
+    goals = sorted((goal.metric for goal in study.objectives), key=lambda metric: metric != AREA)
+    return goals if len(goals) > 1 else [AREA, THROUGHPUT if goals == [AREA] else goals[0]]
+
+
+def wants_log(study: Study) -> bool:
+    x, y = shown_metrics(study)[:2]
+    points = _points([trial for trial in study.designs if trial.simulated], x, y)
+    return len(points) > 0 and bool(points.min() > 0 and points[:, 0].max() > _LOG_SPAN * points[:, 0].min())
+
+
+def plot_front(study: Study, ax: Axes | None = None, workload: str | None = None) -> Axes:
+    ax = canvas.prepared(ax)
+    x, y, *more = [m if workload is None or m == AREA else f"{workload}.{kind(m)}" for m in shown_metrics(study)]
+    log = wants_log(study)
+    if log:
+        ax.set(xscale="log", yscale="log")
+    simulated = [trial for trial in study.designs if trial.simulated]
+    on_front = set(study.front)
+    clouds: list[tuple[str, str, dict[str, Any]]] = [
+        ("feasible", "Behind the front", {"color": canvas.GREY, "marker": "o", "markeredgewidth": 0}),
+        ("over_limit", "Over a limit", {"color": canvas.PINK, "marker": "x"}),
+    ]
+    for status, label, style in clouds:
+        points = _points([trial for trial in simulated if trial.status == status and trial not in on_front], x, y)
+        if len(points):
+            points = points[canvas.thinned(np.log(points) if log else points)]
+            ax.plot(*points.T, linestyle="", markersize=4, label=label, **style)
+    if study.front:
+        _draw_front(study, ax, x, y, more[0] if more else None)
+    for limit in study.constraints:
+        for bound in (limit.min, limit.max):
+            if bound is not None and bound > 0 and limit.metric in (x, y):
+                label = "Limit" if "Limit" not in ax.get_legend_handles_labels()[1] else None
+                line = ax.axvline if limit.metric == x else ax.axhline
+                line(bound, color=canvas.INK, linestyle=":", linewidth=1, label=label)
+    points = _points(simulated, x, y)
+    if not log:
+        ax.update_datalim([(0, 0)])
+        ax.autoscale_view()
+        ax.set(xlim=(0, None), ylim=(0, None))
+    canvas.measure_metric(ax.xaxis, x, points[:, 0])
+    canvas.measure_metric(ax.yaxis, y, points[:, 1])
+    if simulated:
+        canvas.legend(ax)
+    return ax
+
+
+def _draw_front(study: Study, ax: Axes, x: str, y: str, third: str | None) -> None:
+    points = _points([trial for trial in study.designs if trial.status == "feasible"], x, y)
+    # Steps, not slopes: nothing was found between two designs.
+    best = points[non_dominated(points * [Objective(x).sign, Objective(y).sign])]
+    ax.plot(*best.T, drawstyle="steps-post", color=canvas.BLUE, linewidth=1)
+    colour: dict[str, Any] = {"color": canvas.BLUE}
+    if third:
+        colour = {"c": [trial.metrics[third] for trial in study.front], "cmap": "viridis"}
+    dots = ax.scatter(*_points(study.front, x, y).T, s=24, zorder=3, label="Front", **colour)
+    if third:
+        canvas.measure_metric(ax.figure.colorbar(dots, ax=ax, pad=0.02).ax.yaxis, third, colour["c"])
+    chosen = study.recommend().trial
+    _mark(ax, chosen.metrics[x], chosen.metrics[y], f"Recommended: trial {chosen.number}")
+
+
+def _mark(ax: Axes, x: float, y: float, label: str | None = None) -> None:
+    style = {"markersize": 11, "markerfacecolor": "none", "markeredgewidth": 1.8}
+    ax.plot(x, y, "o", color=canvas.RED, zorder=4, label=label, **style)  # type: ignore[arg-type]
+
+
+def plot_key(study: Study, key: str, ax: Axes | None = None) -> Axes:
+    position = next((i for i, axis in enumerate(study.spec.space.axes) if key in axis.keys), None)
+    if position is None:
+        raise CodesignError(f"Study {study.name} does not sweep {key}. {suggest(key, study.keys)}")
+    chosen = study.recommend().trial
+    ax, values, x = canvas.prepared(ax), study.spec.space.axes[position].values, shown_metrics(study)[0]
+    along = [trial.metrics[x] for trial in study.front]
+    ax.plot(along, [trial.point[position] for trial in study.front], "o", color=canvas.BLUE, markersize=3.5)
+    _mark(ax, chosen.metrics[x], chosen.point[position])
+    ticks = list(range(0, len(values), -(-len(values) // 7)))
+    ax.set_yticks(ticks, [shortened(setting(values[tick]), 16) for tick in ticks])
+    margin = max(0.5, len(values) / 10)
+    ax.set_ylim(-margin, len(values) - 1 + margin)
+    ax.margins(x=0.08)
+    ax.set_title(shortened(key, 32), loc="left")
+    canvas.as_text(ax.get_yticklabels())
+    canvas.measure_metric(ax.xaxis, x, along)
+    return ax
+
+
+def plot_area(study: Study, ax: Axes | None = None) -> Axes:
+    chosen = study.recommend().trial
+    ax = canvas.prepared(ax, "y")
+    trials = spaced(sorted(study.front, key=lambda trial: trial.metrics[AREA]), BARS, chosen)
+    bottom = np.zeros(len(trials))
+    for part in dict.fromkeys(part for trial in trials for part in trial.area_breakdown):
+        heights = [trial.area_breakdown.get(part, 0) for trial in trials]
+        style = {"color": canvas.PARTS.get(part, canvas.GREY), "edgecolor": "white", "linewidth": 0.4}
+        bars = ax.bar(range(len(trials)), heights, 0.75, bottom, label=capital(part_name(part)), **style)  # type: ignore[arg-type]
+        bottom = bottom + heights
+    ax.bar_label(bars, [number(area) for area in bottom], padding=2, fontsize="small")
+    ax.set_xticks(range(len(trials)), [str(trial.number) for trial in trials])
+    ax.get_xticklabels()[trials.index(chosen)].set(color=canvas.RED, fontweight="bold")
+    ax.set(xlabel="Trial", xlim=(-0.7, max(len(trials), 4) - 0.3), ylim=(0, bottom.max() * 1.1))
+    canvas.measure_metric(ax.yaxis, AREA, bottom)
+    canvas.legend(ax, beside=True)
+    return ax
+
+
+def plot_estimates(study: Study, ax: Axes | None = None) -> Axes:
+    ax, runs = canvas.prepared(ax), estimate_errors(study)
+    if runs.empty:
+        raise CodesignError(f"Study {study.name} has simulated no design. Widen the space or the constraints.")
+    runs = runs.iloc[canvas.thinned(np.column_stack([np.log(runs["cycles"]), runs["error"]]))]
+    groups = [(name, runs[runs["workload"] == name]) for name in study.spec.weights]
+    for index, (name, own) in enumerate(groups if len(groups) <= 6 else [("All workloads", runs)]):
+        style = {"markersize": 3.5, "alpha": 0.75, "markeredgewidth": 0, **canvas.series_style(index)}
+        ax.plot(own["cycles"], own["error"], linestyle="", label=canvas.series_label(name), **style)
+    ax.axhline(0, color=canvas.INK, linewidth=0.8)
+    reach = max(0.05, 1.15 * runs["error"].abs().max())
+    ax.set(xscale="log", xlim=(runs["cycles"].min() / 2, runs["cycles"].max() * 2), ylim=(-min(reach, 1), reach))
+    canvas.measure(ax.xaxis, "Simulated run", "cycles", runs["cycles"].to_numpy())
+    ax.set_ylabel("Estimate above simulation (%)")
+    ax.yaxis.set_major_formatter(PercentFormatter(1, symbol=""))
+    canvas.legend(ax, beside=True)
+    return ax
+
+
+def _points(trials: Sequence[Trial], x: str, y: str) -> np.ndarray:
+    return np.array([(trial.metrics[x], trial.metrics[y]) for trial in trials], dtype=float).reshape(-1, 2)

@@ -1,0 +1,171 @@
+"""What to try next: a step of each key, the next design up the front, and a chip for each workload."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from codesign.errors import CodesignError
+from codesign.explore.answers import THROUGHPUT
+from codesign.explore.metrics import AREA
+from codesign.explore.steps import FREE
+from codesign.explore.trial import Trial
+from codesign.report.document import Block, Items, Table, Text, heading
+from codesign.report.wording import (
+    NONE,
+    amount,
+    change,
+    listed,
+    number,
+    quantity,
+    setting,
+    settings,
+    share,
+    shortened,
+    signed,
+)
+
+if TYPE_CHECKING:
+    from codesign.explore.study import Study
+
+CHANGES = 10
+_SOURCES = {"event": "simulated", "analytical": "estimated", "": NONE}
+
+
+def findings(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[str]:
+    rows = steps.to_dict("records")
+    gains = [row for row in rows if row["throughput_change"] >= FREE]
+    if free := [row for row in gains if row["area_change_mm2"] <= 0 and row["within_limits"]]:
+        best = max(free, key=lambda row: row["throughput_change"])
+        yield f"{_step(best)} adds {_gain(best)} and no area."
+    if paid := [row for row in gains if row["area_change_mm2"] > 0]:
+        best = max(paid, key=lambda row: row["throughput_per_s_per_mm2"])
+        yield (
+            f"Of the steps evaluated, the best use of more area is {_step(best)}: {_gain(best)} for "
+            f"{amount(AREA, best['area_change_mm2'])}{'' if best['within_limits'] else ', which breaks a limit'}."
+        )
+    if spare := sorted((row for row in rows if row["free"]), key=lambda row: row["area_change_mm2"]):
+        savings = (f"{_step(r)} ({amount(AREA, -r['area_change_mm2'])}, {_SOURCES[r['fidelity']]})" for r in spare)
+        alone = "Each of these, taken alone, saves" if len(spare) > 1 else "This saves"
+        yield f"{alone} area and slows no workload by {FREE:.1%}: {listed(savings, 4)}."
+    if len(study.workloads) > 1:
+        costs = study.sharing_cost(trial)
+        name = costs["loss"].idxmax()
+        if costs["loss"][name] >= 0.01:
+            yield (
+                f"Sharing one chip costs {name} the most: it runs at {share(1 - costs['loss'][name])} of its "
+                f"throughput on trial {costs['own_trial'][name]}, which is no larger."
+            )
+
+
+def blocks(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[Block]:
+    known = steps[steps["throughput_change"].notna()]
+    if len(known):
+        yield heading("One step of each key")
+        yield _step_table(study, known)
+    if len(unknown := steps[steps["throughput_change"].isna()]):
+        groups = unknown.groupby("note", sort=False)
+        yield Items([f"{listed(map(_step, group.to_dict('records')), 3)}: {note}" for note, group in groups])
+    yield from _next_up(study, trial)
+    if len(study.workloads) > 1:
+        yield heading("What sharing one chip costs")
+        yield _sharing(study, trial)
+
+
+def _step(row: Any) -> str:
+    return f"{row['key']} from {setting(row['old'])} to {setting(row['new'])}"
+
+
+def _gain(row: Any) -> str:
+    return (
+        f"{'an estimated ' if row['fidelity'] == 'analytical' else ''}{share(row['throughput_change'])} more throughput"
+    )
+
+
+def _step_table(study: Study, steps: pd.DataFrame) -> Table:
+    def order(row: Any) -> tuple[int, float]:
+        worth = row["throughput_per_s_per_mm2"]
+        if math.isnan(worth):
+            return 1, -row["throughput_change"]
+        return (0, -worth) if row["area_change_mm2"] > 0 else (2, worth)
+
+    several = len(study.workloads) > 1
+    rows = [
+        [
+            row["key"],
+            f"{setting(row['old'])} → {setting(row['new'])}",
+            signed(row["area_change_mm2"]),
+            change(row["throughput_change"]),
+            *([change(row["worst_change"])] if several else []),
+            number(round(row["throughput_per_s_per_mm2"], 4)),
+            _SOURCES[row["fidelity"]],
+            ", ".join(
+                ["free"] * row["free"] + ["over a limit"] * (not row["within_limits"]) + ["new"] * (not row["in_space"])
+            ),
+        ]
+        for row in sorted(steps.to_dict("records"), key=order)
+    ]
+    header = ["Key", "Step", "Area\n(mm²)", "Throughput", *["Worst\nworkload"] * several, "Samples/s\na mm²", "Source"]
+    caption = (
+        "Steps that add area come first, the best buy on top; then those that save area, the cheapest on top. Steps do "
+        f"not add up. Free: it saves area and slows no workload by {FREE:.1%}. New: it lies outside the study's space. "
+        "An estimated step compares two analytical estimates; study.steps(simulate=True) simulates it."
+    )
+    return Table([*header, ""], rows, "<" + ">" * (len(header) - 2) + "<<", caption)
+
+
+def _next_up(study: Study, trial: Trial) -> Iterator[Block]:
+    """Against the next design that is clearly faster; at the top of the front, the next that is clearly slower."""
+    speed = trial.metrics[THROUGHPUT]
+    faster = [other for other in study.front if other.metrics[THROUGHPUT] > 1.1 * speed]
+    slower = [other for other in study.front if other.metrics[THROUGHPUT] < speed / 1.1]
+    other = min(faster or slower, key=lambda other: abs(other.metrics[THROUGHPUT] - speed), default=None)
+    if other is None:
+        return
+    try:
+        layers = pd.concat({name: study.compare(trial, other, name) for name in study.spec.weights})
+    except CodesignError:
+        return  # the section before says that layers are missing
+    layers["change"] = layers["change_s"] / layers.groupby(level=0)["first_s"].transform("sum")
+    layers = layers.iloc[(-layers["change"].abs()).argsort(kind="stable").to_numpy()[:CHANGES]]
+    yield heading(f"Trial {trial.number} against trial {other.number}, layer by layer")
+    differences = {key: value for key, value in other.values.items() if value != trial.values[key]}
+    area, throughput = (change(other.metrics[metric] / trial.metrics[metric] - 1) for metric in (AREA, THROUGHPUT))
+    yield Text(
+        f"Trial {other.number} is the nearest design on the front that is over 10% {'faster' if faster else 'slower'}. "
+        f"It has {settings(differences)}, for {area} area and {throughput} throughput."
+    )
+    rows = [
+        [
+            name,
+            shortened(layer, 60),
+            quantity(row["first_s"], "s"),
+            quantity(row["second_s"], "s"),
+            change(row["change"]),
+        ]
+        for (name, layer), row in zip(layers.index, layers.to_dict("records"), strict=True)
+    ]
+    header = ["Workload", "Layer", f"Trial {trial.number}", f"Trial {other.number}", "Change in the\nrun's time"]
+    yield Table(header, rows, "<<>>>", "The largest changes. Layers that the two fuse differently are taken together.")
+
+
+def _sharing(study: Study, trial: Trial) -> Table:
+    rows = [
+        [
+            str(name),
+            number(row[THROUGHPUT]),
+            str(row["own_trial"]),
+            number(row["own_area_mm2"]),
+            number(row["own_throughput_per_s"]),
+            share(row["loss"]),
+        ]
+        for name, row in study.sharing_cost(trial).to_dict("index").items()
+    ]
+    header = ["Workload", "Shared\n(samples/s)", "Own best\ntrial", "Its area\n(mm²)", "On it\n(samples/s)", "Loss"]
+    caption = f"Each workload against its fastest simulated design that is no larger than trial {trial.number}."
+    if len(study.designs) < study.spec.space.size:
+        caption += " The search served the whole suite, so one for a single workload may show a greater loss."
+    return Table(header, rows, "<>>>>>", caption)

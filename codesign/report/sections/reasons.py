@@ -1,0 +1,150 @@
+"""Why the recommended design runs as it does: where its time and energy go, by workload and by layer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from codesign.arch import Arch
+from codesign.errors import CodesignError
+from codesign.explore.layers import TIME_PARTS
+from codesign.explore.trial import Trial
+from codesign.report.document import Block, Picture, Table, Text, heading
+from codesign.report.plots import design as design_plots
+from codesign.report.plots.canvas import as_svg
+from codesign.report.wording import NONE, TIME_NAMES, amount, listed, number, quantity, share, shortened
+
+if TYPE_CHECKING:
+    from codesign.explore.study import Study
+
+TIMELINES = 4
+LAYER_ROWS = 3000  # over all workloads
+PRINTED_ROWS = 8
+
+_DOING = {
+    "matrix_time": "the matrix unit",
+    "vector_time": "vector work",
+    "dma_time": "DRAM transfers",
+    "wait_time": "waiting",
+}
+
+
+def findings(study: Study, trial: Trial) -> Iterator[str]:
+    try:
+        split = study.time_split(trial)
+    except CodesignError:
+        return
+    shares = split[list(TIME_PARTS)].div(split["cycles"], axis=0)
+    largest = shares.idxmax(axis=1)
+    parts = [
+        f"{_DOING[part]} in " + listed((f"{name} ({share(shares[part][name])})" for name in names), 4)
+        for part in TIME_PARTS
+        if len(names := largest.index[largest == part])
+    ]
+    yield f"The largest share of the time goes to {'; to '.join(parts)}."
+
+
+def blocks(study: Study, trial: Trial) -> Iterator[Block]:
+    yield _workloads(study, trial)
+    height = 0.95 + 0.24 * len(study.workloads)
+    try:
+        svg = as_svg(lambda figure: design_plots.plot_time_split(study, trial, figure.subplots()), height)
+    except CodesignError:
+        layers = {}
+        yield Text("The folder lacks this design's time by layer. Run the sweep again to restore it.")
+    else:
+        layers = {name: study.layers(trial, name) for name in study.spec.weights}
+        yield heading("Where the time goes")
+        yield Picture(
+            svg,
+            "The units overlap, so each cycle is counted once, for the first of matrix, vector and DMA that is busy. "
+            "In waiting, none is. The parts add up to the latency.",
+        )
+        heaviest = sorted(study.spec.weights, key=lambda name: -study.spec.weights[name])[:TIMELINES]
+        svg = as_svg(lambda figure: _draw_timelines(study, trial, figure, heaviest), 0.3 + 1.15 * len(heaviest))
+        which = f"The {TIMELINES} workloads of most weight. " if len(layers) > TIMELINES else ""
+        yield Picture(svg, f"{which}A timeline: each layer is as wide as it takes, and is split in the same way.")
+    yield heading("Roofline")
+    svg = as_svg(lambda figure: design_plots.plot_roofline(study, trial, figure.subplots()), max(3, height * 0.65))
+    caption = "The roof is the arrays' peak and the sustained DRAM bandwidth. A large marker is a whole run."
+    if layers and len(layers) <= 6:
+        caption += (
+            f" A small one is a layer that takes {design_plots.ROOFLINE_SHARE:.0%} of it or more; it can pass the roof "
+            "if part of its work overlaps the layer before it, or is padding."
+        )
+    yield Picture(svg, caption)
+    yield heading("Where the energy goes")
+    svg = as_svg(lambda figure: design_plots.plot_energy(study, trial, figure.subplots()), height)
+    yield Picture(svg, "The energy of one run, DRAM included.")
+    if layers:
+        yield heading("The slowest layers")
+        printed = PRINTED_ROWS if len(layers) <= 6 else 3
+        for name, own in layers.items():
+            yield layer_table(own, study.arch(trial), LAYER_ROWS // len(layers), shortened(name, 80), printed)
+
+
+def layer_table(layers: pd.DataFrame, arch: Arch, most: int, title: str = "", printed: int | None = None) -> Table:
+    """The slowest layers first."""
+    cells, clock_hz = arch.cores * arch.matrix.rows * arch.matrix.cols, arch.clock_mhz * 1e6
+    total = layers["cycles"].sum()
+    parts = [part for part in TIME_PARTS if part in layers and layers[part].sum() > 0]
+    starts = layers["cycles"].cumsum() - layers["cycles"]
+    rows = [
+        [
+            shortened(layer["name"], 60),
+            layer["kind"],
+            quantity(layer["start"] / clock_hz, "s"),
+            quantity(layer["cycles"] / clock_hz, "s"),
+            share(layer["cycles"] / total),
+            *(share(layer[part] / layer["cycles"]) if layer["cycles"] else NONE for part in parts),
+            share(layer["array_macs"] / (layer["cycles"] * cells)) if layer["cycles"] else NONE,
+            quantity(layer["dram_bytes"], "B"),
+        ]
+        for layer in layers.assign(start=starts).nlargest(most, "cycles").to_dict("records")
+    ]
+    header = [
+        "Layer",
+        "Kind",
+        "Start",
+        "Time",
+        "Of the\nrun",
+        *map(TIME_NAMES.__getitem__, parts),
+        "Array\nuse",
+        "DRAM",
+    ]
+    caption = f"The {len(rows):,} slowest of {len(layers):,} layers." if len(rows) < len(layers) else ""
+    return Table(header, rows, "<<" + ">" * (len(header) - 2), caption, title=title, printed=printed)
+
+
+def _workloads(study: Study, trial: Trial) -> Table:
+    rows = [
+        [
+            name,
+            f"{weight:g}",
+            amount("latency_s", run["latency_s"]),
+            number(run["throughput_per_s"]),
+            share(run["utilization"]),
+            share(run["bound_cycles"] / run["cycles"]),
+            amount("dram_bytes", run["dram_bytes"]),
+            amount("energy_j", run["energy_j"]),
+            amount("power_w", run["power_w"]),
+        ]
+        for name, weight in study.spec.weights.items()
+        for run in [trial.workloads[name]]
+    ]
+    header = ["Workload", "Weight", "Latency", "Throughput\n(samples/s)", "Array\nuse", "Of the\nbound"]
+    caption = (
+        f"One run of each workload on trial {trial.number}. The bound is the speed that no compiler could beat on this "
+        "design, given its peak MACs and its bandwidth."
+    )
+    return Table([*header, "DRAM", "Energy", "Power"], rows, "<" + ">" * 8, caption)
+
+
+def _draw_timelines(study: Study, trial: Trial, figure: Figure, names: list[str]) -> None:
+    for index, name in enumerate(names):
+        ax = design_plots.plot_timeline(study, trial, name, figure.add_subplot(len(names), 1, index + 1))
+        if index and (legend := ax.get_legend()):
+            legend.remove()

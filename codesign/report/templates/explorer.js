@@ -1,0 +1,184 @@
+// The interactive front. Its data comes from report/explorer.py. Text reaches the page only through textContent,
+// and plotly, which reads a few tags, only through `plain`.
+(() => {
+  "use strict";
+  const byId = (id) => document.getElementById(id);
+  const data = JSON.parse(byId("explorer-data").textContent);
+  const [BLUE, GREY, PINK, RED, INK] = ["#0072b2", "#a4aab1", "#cc79a7", "#d55e00", "#1c2430"];
+  const LIMITED = ["area_mm2", "throughput_per_s", "latency_s", "power_w"];
+  const rows = data.designs.map((_, row) => row);
+  let selected = data.recommended ?? 0;
+
+  const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  const figure = (value) =>
+    value.toLocaleString("en", Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
+  const amount = (metric, row) => `${figure(metric.values[row])} ${metric.unit}`;
+  const feasible = (row) => !("reason" in data.designs[row]);
+  const kindOf = (name) => name.slice(name.lastIndexOf(".") + 1);
+  const make = (tag, properties, ...children) => {
+    const element = Object.assign(document.createElement(tag), properties);
+    element.append(...children);
+    return element;
+  };
+
+  // A metric of the chosen workload, or else of the suite. A large study lacks some.
+  function metricOf(kind) {
+    const workload = data.workloads[byId("workload").selectedIndex - 1];
+    return data.metrics[workload === undefined || kind === "area_mm2" ? kind : `${workload}.${kind}`];
+  }
+
+  // An objective that names a workload is an axis of its own, whichever workload is chosen.
+  function axisOf(select) {
+    const name = select.value;
+    if (name === kindOf(name)) return metricOf(name);
+    const metric = data.metrics[name];
+    return { ...metric, label: `${metric.label} of ${name.slice(0, name.lastIndexOf("."))}` };
+  }
+
+  function settings(row) {
+    return data.axes.flatMap((axis, at) => {
+      const index = data.designs[row].point[at];
+      return axis.keys.map((key) => ({ key, value: axis.values[index], text: axis.texts[index] }));
+    });
+  }
+
+  function resetControls() {
+    for (const select of [byId("x"), byId("y")]) {
+      const wanted = select.value || data[select.id];
+      const names = [...new Set([...data.kinds.filter(metricOf), data.x, data.y])];
+      select.replaceChildren(...names.map((name) => new Option(axisOf({ value: name }).label, name)));
+      select.value = names.includes(wanted) ? wanted : data[select.id];
+    }
+    // A limit on speed or power is in the chosen workload's units, so only that on area outlasts the choice.
+    const area = byId("limit-area_mm2")?.value ?? "";
+    byId("limits").replaceChildren(...LIMITED.filter(metricOf).map((kind) => {
+      const { label, unit, sign } = metricOf(kind);
+      const value = kind === "area_mm2" ? area : "";
+      const input = make("input", { id: `limit-${kind}`, type: "number", min: 0, step: "any", placeholder: "any", value });
+      return make("label", {}, `${label} at ${sign > 0 ? "most" : "least"} (${unit})`, input);
+    }));
+  }
+
+  function activeLimits() {
+    return LIMITED.filter(metricOf)
+      .map((kind) => ({ metric: metricOf(kind), bound: byId(`limit-${kind}`).valueAsNumber }))
+      .filter(({ bound }) => !Number.isNaN(bound));
+  }
+
+  // The designs that no other beats on both axes, best in x first.
+  function staircase(candidates, x, y) {
+    const order = (a, b) => x.sign * (x.values[a] - x.values[b]) || y.sign * (y.values[a] - y.values[b]);
+    let best = Infinity;
+    return [...candidates].sort(order).filter((row) => {
+      const cost = y.sign * y.values[row];
+      const better = cost < best;
+      if (better) best = cost;
+      return better;
+    });
+  }
+
+  function draw() {
+    const [x, y, limits] = [axisOf(byId("x")), axisOf(byId("y")), activeLimits()];
+    const shown = rows.filter((row) => limits.every(({ metric, bound }) => metric.sign * (metric.values[row] - bound) <= 0));
+    const hover = (row) => [
+      `<b>Trial ${data.designs[row].number}</b>`,
+      ...[x, y].map((metric) => plain(`${metric.label}: ${amount(metric, row)}`)),
+      ...settings(row).map(({ key, text }) => plain(`${key}: ${text}`)),
+    ].join("<br>");
+    const points = (members) => ({ type: "scatter", x: members.map((row) => x.values[row]), y: members.map((row) => y.values[row]) });
+    const dots = (name, members, marker) => (
+      { ...points(members), name, marker, mode: "markers", customdata: members, hovertext: members.map(hover), hoverinfo: "text" }
+    );
+    const ring = (name, row, symbol, color) => ({
+      ...points(shown.includes(row) ? [row] : []), name, mode: "markers", hoverinfo: "skip",
+      marker: { symbol, color, size: 18, line: { width: 2 } },
+    });
+    const best = staircase(shown.filter(feasible), x, y);
+    const traces = [
+      dots("Behind the front", shown.filter((row) => row >= data.front && feasible(row)), { color: GREY, size: 6 }),
+      dots("Over a limit", shown.filter((row) => !feasible(row)), { color: PINK, size: 7, symbol: "x" }),
+      { ...points(best), mode: "lines", line: { shape: "hv", color: BLUE, width: 1.2 }, hoverinfo: "skip", showlegend: false },
+      dots("Front", shown.filter((row) => row < data.front), { color: BLUE, size: 9 }),
+      ring("Recommended", data.recommended, "circle-open", RED),
+      ring("Selected", selected === data.recommended ? null : selected, "square-open", INK),
+    ];
+    const type = byId("scale").value;
+    const axis = (metric) => ({
+      title: { text: plain(`${metric.label} (${metric.unit})`), standoff: 8 }, type, rangemode: "tozero", automargin: true,
+      gridcolor: "#e8eaed", zeroline: false, showline: true, linecolor: INK, minorloglabels: "complete",
+    });
+    const layout = {
+      xaxis: axis(x), yaxis: axis(y), hovermode: "closest", margin: { l: 50, r: 10, t: 30, b: 45 },
+      font: { family: "system-ui, sans-serif", size: 13, color: INK }, showlegend: true,
+      legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" }, hoverlabel: { bgcolor: "white", align: "left", font: { color: INK } },
+      uirevision: JSON.stringify([x.label, y.label, type, byId("workload").selectedIndex, limits.map(({ bound }) => bound)]),
+    };
+    let status = `${shown.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} designs shown.`;
+    if (data.omitted) status += ` Another ${data.omitted.toLocaleString("en")} are in trials.csv only.`;
+    if (best.length) {
+      const name = (row, metric) => `trial ${data.designs[row].number} (${amount(metric, row)})`;
+      status += ` Best ${y.label.toLowerCase()}: ${name(best.at(-1), y)}. Best ${x.label.toLowerCase()}: ${name(best[0], x)}.`;
+    } else {
+      status += " None of them is feasible.";
+    }
+    byId("status").textContent = status;
+    describe(selected);
+    return Plotly.react("plot", traces, layout, { displayModeBar: false, responsive: true });
+  }
+
+  function describe(row) {
+    const design = data.designs[row];
+    byId("design-title").textContent = `Trial ${design.number}`;
+    byId("design-status").textContent =
+      row === data.recommended ? "Recommended" : row < data.front ? "On the front" : design.reason ?? "Behind the front";
+    const group = (title, pairs) => [
+      make("tr", {}, make("th", { colSpan: 2 }, title)),
+      ...pairs.map((pair) => make("tr", {}, ...pair.map((cell) => make("td", {}, cell)))),
+    ];
+    const scope = data.workloads.length ? byId("workload").selectedOptions[0].text : "Results";
+    byId("design-facts").replaceChildren(
+      ...group("Keys", settings(row).map(({ key, text }) => [key, text])),
+      ...group(scope, data.kinds.map(metricOf).filter(Boolean).map((metric) => [metric.label, amount(metric, row)])),
+      ...group("Area by part", data.parts.map((part, at) => [part, `${figure(design.areas[at])} mm²`])),
+    );
+  }
+
+  // The whole architecture, so that the file needs no base. A JSON value is a YAML value.
+  function yamlOf(row) {
+    const arch = structuredClone(data.arch);
+    const others = new Map(Object.entries(data.compiler).map(([name, value]) => [`compiler.${name}`, value]));
+    arch.name = `${data.name}-${data.designs[row].number}`;
+    for (const { key, value } of settings(row)) {
+      const path = key.split(".");
+      if (key === "batch" || path[0] === "compiler") others.set(key, value);
+      else path.slice(0, -1).reduce((section, name) => (section[name] ??= {}), arch)[path.at(-1)] = value;
+    }
+    const lines = (section, indent) => Object.entries(section).flatMap(([name, value]) =>
+      value?.constructor === Object ? [`${indent}${name}:`, ...lines(value, `${indent}  `)] : [`${indent}${name}: ${JSON.stringify(value)}`]);
+    const notes = [...others].map(([key, value]) => `# Simulated with ${key} = ${JSON.stringify(value)}`);
+    return [...notes, ...lines(arch, ""), ""].join("\n");
+  }
+
+  function save() {
+    const href = URL.createObjectURL(new Blob([yamlOf(selected)], { type: "application/yaml" }));
+    make("a", { href, download: `trial-${data.designs[selected].number}.yaml` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  }
+
+  byId("workload").append(new Option("Whole suite"), ...data.workloads.map((name) => new Option(name)));
+  byId("workload-choice").hidden = !data.workloads.length;
+  byId("scale").value = data.log ? "log" : "linear";
+  byId("workload").addEventListener("input", resetControls);
+  for (const form of [byId("controls"), byId("limits")]) {
+    form.addEventListener("input", draw);
+    form.addEventListener("submit", (event) => event.preventDefault());
+  }
+  byId("save").addEventListener("click", save);
+  byId("explorer").hidden = false;
+  byId("still-front").hidden = true;
+  resetControls();
+  draw().then((plot) => plot.on("plotly_click", ({ points }) => {
+    selected = points[0].customdata;
+    draw();
+  }));
+})();
