@@ -163,6 +163,11 @@ class Result:
 
         return pd.DataFrame(self._rows())
 
+    def _repr_html_(self) -> str:
+        from codesign.report.display import result_html
+
+        return result_html(self)
+
     def to_dict(self, layers: bool = True) -> dict[str, Any]:
         """The fields as plain data, ready for JSON."""
         fields = {name: getattr(self, name) for name in FIELDS}

@@ -70,6 +70,11 @@ class Workload:
         fields = (self.macs, self.samples, dict(self.dims), self.weights, self.notes, self.host_nodes)
         return Recipe(self.name, self.fingerprint, zlib.compress(pickle.dumps((rows, ports, fields)), 1))
 
+    def _repr_html_(self) -> str:
+        from codesign.report.display import workload_html
+
+        return workload_html(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Recipe.load, (self.recipe(),)
 

@@ -124,6 +124,11 @@ class Program:
 
         return listing(self)
 
+    def _repr_html_(self) -> str:
+        from codesign.report.display import program_html
+
+        return program_html(self)
+
     def __repr__(self) -> str:
         size = f"{self.instruction_count:,} instructions in {len(self.calls):,} calls of {len(self.blocks)} blocks"
         return f"<Program {self.workload} on {self.arch.name}: {size}>"
