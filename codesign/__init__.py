@@ -1,0 +1,62 @@
+"""codesign: for these networks, which accelerator should we build?
+
+The public interface is `__all__`. Names are imported on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from codesign.api import compile, estimate, run, simulate
+    from codesign.arch import Arch, load_arch
+    from codesign.errors import CodesignError, CodesignWarning, InfeasibleError
+    from codesign.explore.study import Study, load_study
+    from codesign.explore.sweep import sweep
+    from codesign.frontend import Workload, load_workload
+    from codesign.isa.program import Program
+    from codesign.result import Result
+    from codesign.verification import Check, verify
+
+__all__ = [
+    "Arch",
+    "Check",
+    "CodesignError",
+    "CodesignWarning",
+    "InfeasibleError",
+    "Program",
+    "Result",
+    "Study",
+    "Workload",
+    "compile",
+    "estimate",
+    "load_arch",
+    "load_study",
+    "load_workload",
+    "run",
+    "simulate",
+    "sweep",
+    "verify",
+]
+
+_HOMES = {
+    "api": ("compile", "estimate", "run", "simulate"),
+    "arch": ("Arch", "load_arch"),
+    "errors": ("CodesignError", "CodesignWarning", "InfeasibleError"),
+    "explore.study": ("Study", "load_study"),
+    "explore.sweep": ("sweep",),
+    "frontend": ("Workload", "load_workload"),
+    "isa.program": ("Program",),
+    "result": ("Result",),
+    "verification": ("Check", "verify"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"codesign.{module}"), name)
+    raise AttributeError(f"module 'codesign' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

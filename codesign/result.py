@@ -40,6 +40,9 @@ COUNTS = (
     ACCUMULATOR_BYTES,
 ) = range(len(COUNTS))
 
+# A simulated run has these columns too: its cycles by the first of these that was at work in them.
+TIMES = ("matrix_time", "vector_time", "dma_time", "wait_time")
+
 FIELDS = (
     "workload",
     "fidelity",
@@ -102,7 +105,9 @@ class Result:
 
     @property
     def utilization(self) -> float:
-        return self._totals[ARRAY_MACS] / (self.cycles * self.arch.cores * self.arch.matrix.rows * self.arch.matrix.cols)
+        # Halos that are computed twice, and zeros that legalisation inserted, are not useful.
+        useful = float(np.minimum(self._counts[:, ARRAY_MACS], [layer.macs for layer in self._layers]).sum())
+        return useful / (self.cycles * self.arch.cores * self.arch.matrix.rows * self.arch.matrix.cols)
 
     @property
     def vector_utilization(self) -> float:
@@ -150,8 +155,9 @@ class Result:
         rows = []
         for layer, counts, cycles in zip(self._layers, self._counts.tolist(), np.diff(ends, prepend=0), strict=True):
             row: dict[str, Any] = {"name": layer.name, "kind": layer.kind, "nodes": layer.nodes, "macs": layer.macs}
-            row |= {name: round(count) for name, count in zip(COUNTS, counts, strict=True)}
+            row |= {name: round(count) for name, count in zip(COUNTS, counts, strict=False)}
             row["cycles"] = int(cycles)
+            row |= _whole_shares(counts[len(COUNTS) :], int(cycles))
             row["dram_bytes"] = round(counts[READ_BYTES] + counts[WRITE_BYTES])
             row["energy_j"] = sum(self._energy(counts).values())
             rows.append(row)
@@ -172,3 +178,12 @@ class Result:
         """The fields as plain data, ready for JSON."""
         fields = {name: getattr(self, name) for name in FIELDS}
         return fields | {"layers": self._rows()} if layers else fields
+
+
+def _whole_shares(times: Sequence[float], cycles: int) -> dict[str, int]:
+    """Rounded so that they add up to `cycles`."""
+    if not times:
+        return {}
+    ends = np.minimum(np.rint(np.cumsum(times)), cycles).astype(np.int64)
+    ends[-1] = cycles
+    return dict(zip(TIMES, np.diff(ends, prepend=0).tolist(), strict=True))

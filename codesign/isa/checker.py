@@ -169,7 +169,11 @@ def _touch(
             if writer < 0 and reads:
                 return UNWRITTEN, queue, 0
             if writer >= 0 and not (writer == queue and in_order) and clock[writer] < shadow[at, WRITTEN]:
-                return WRITE_AFTER_WRITE if writes else READ_AFTER_WRITE, np.int64(writer), np.int64(shadow[at, WRITTEN])
+                return (
+                    WRITE_AFTER_WRITE if writes else READ_AFTER_WRITE,
+                    np.int64(writer),
+                    np.int64(shadow[at, WRITTEN]),
+                )
             if writes:
                 for c in range(shadow.shape[1] - READ):
                     reader = c // 2 * QUEUES + c % 2 * isa.STORE if shared else queue - queue % QUEUES + c

@@ -77,7 +77,9 @@ def _action(block: Block, row: np.ndarray, regions: list[str], routines: dict[Ro
     if form[isa.QUEUE] == isa.VECTOR:
         routine = block.routines[form[isa.ROUTINE]]
         spills = f" spilling to {regions[-1]}" if routine.spill_slots else ""
-        return f"{regions[routine.inputs]} = routine {routines[routine]}({', '.join(regions[: routine.inputs])}){spills}"
+        return (
+            f"{regions[routine.inputs]} = routine {routines[routine]}({', '.join(regions[: routine.inputs])}){spills}"
+        )
     if block.host:
         return f"{regions[-1]} = host({', '.join(regions[:-1])})"
     return f"{regions[1]} <- {regions[0]}" + (f" at rows {regions[2]}" if len(regions) > 2 else "")

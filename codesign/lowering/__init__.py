@@ -10,7 +10,7 @@ from codesign.ir import ops
 from codesign.ir.graph import Graph, Node, Port
 from codesign.ir.kernel import Binding, Buffer, Kernel
 from codesign.lowering.bound import Unavoidable, unavoidable
-from codesign.lowering.build import build_copy, build_fused, build_pad
+from codesign.lowering.build import build_copy, build_fused, build_host, build_pad
 from codesign.lowering.fusion import fuse
 from codesign.lowering.layout import Copy, Place, assign_layouts
 from codesign.lowering.order import lifetimes, order_kernels
@@ -42,7 +42,12 @@ class Kernels:
 
 
 def lower(
-    graph: Graph, types: Types, epilogues: bool = True, layouts: bool = True, in_place: bool = True, reorder: bool = True
+    graph: Graph,
+    types: Types,
+    epilogues: bool = True,
+    layouts: bool = True,
+    in_place: bool = True,
+    reorder: bool = True,
 ) -> Kernels:
     fused = fuse(graph, epilogues)
     layout = assign_layouts(graph, fused, layouts, in_place)
@@ -65,6 +70,8 @@ def lower(
             kernels.append(build_fused(fused[node], memory))
         elif isinstance(node.op, ops.Pad):
             kernels.append(build_pad(node, memory))
+        elif isinstance(node.op, ops.Host):
+            kernels.append(build_host(node, memory))
         kernels += [build_copy(copy, memory) for copy in copies.pop(node, ())]
     kernels += [build_copy(copy, memory) for left in copies.values() for copy in left]  # those that make an output
     for kernel in kernels:

@@ -9,13 +9,14 @@ from functools import partial, reduce
 import numpy as np
 
 from codesign.ir import ops
-from codesign.ir.constant import Data, Derived, Literal
-from codesign.ir.expr import REDUCED, Expr, operand
+from codesign.ir.constant import Data, Derived, Literal, Supplied
+from codesign.ir.evaluate import DTYPES
+from codesign.ir.expr import REDUCED, Expr, number, operand
 from codesign.ir.graph import Node
 from codesign.ir.kernel import Access, Dim, Kernel, Role
 from codesign.lowering.fusion import Fused
 from codesign.lowering.layout import Copy
-from codesign.lowering.storage import Memory, Stored
+from codesign.lowering.storage import Memory, Stored, seen
 from codesign.lowering.strides import Strided, dense
 
 Factor = Data | None  # a number to multiply by; None for 1
@@ -47,6 +48,35 @@ def build_pad(node: Node, memory: Memory) -> Kernel:
     kernel = _Builder(memory, node.shape, node.sources, "pad")
     kernel.pad(node)
     return kernel.finish(REDUCED, (), memory.read(node))
+
+
+def build_host(node: Node, memory: Memory) -> Kernel:
+    """The host reads whole buffers and writes one, through the DRAM. It undoes and applies their scales itself."""
+    assert isinstance(node.op, ops.Host)
+    op, target = node.op, memory.read(node)
+    sources = [memory.read(x) for x in node.inputs]
+
+    def compute(supplied: Supplied, *buffers: np.ndarray) -> tuple[np.ndarray, bool]:
+        arrays = [
+            np.array(seen(flat, view) * (scale.value(supplied) if scale else 1)).astype(DTYPES[x.kind])
+            for x, (_, view, scale), flat in zip(node.inputs, sources, buffers, strict=True)
+        ]
+        value = np.asarray(op.function(*arrays))
+        return (value / target.scale.value(supplied) if target.scale and not op.ragged else value), op.ragged
+
+    inputs = tuple(Access(source.buffer, 0, ()) for source in sources)
+    output = Access(target.buffer, 0, ())
+    return Kernel(
+        node.sources[0] if node.sources else op.name,
+        "host",
+        node.sources,
+        (),
+        0,
+        inputs,
+        output,
+        number(0),
+        host=compute,
+    )
 
 
 def _times(*factors: Factor) -> Factor:

@@ -128,7 +128,7 @@ class Memory:
         key = (store, view, type, order, channel)
         if key not in self._constants:
             shape = tuple(n if stride else 1 for n, stride in zip(view.shape, view.strides, strict=True))
-            values: Data = Derived(partial(_seen, view=view._replace(shape=shape)), (store.op.data,))
+            values: Data = Derived(partial(seen, view=view._replace(shape=shape)), (store.op.data,))
             scale = None
             if node.kind == "float" and type in LARGEST:
                 others = tuple(a for a in range(len(shape)) if a != channel)
@@ -148,6 +148,6 @@ def _whole_type(node: Node) -> Storage:
     return "int8" if node.kind == "bool" else "int32"
 
 
-def _seen(array: np.ndarray, view: Strided) -> np.ndarray:
+def seen(array: np.ndarray, view: Strided) -> np.ndarray:
     flat = np.ascontiguousarray(array).reshape(-1)[view.offset :]
     return np.lib.stride_tricks.as_strided(flat, view.shape, [s * flat.itemsize for s in view.strides], writeable=False)

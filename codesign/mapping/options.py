@@ -75,7 +75,9 @@ def _known(given: Mapping[str, Any], kind: type, place: str) -> None:
 
 def _whole(value: object, place: str, most: int | None = None) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= (most or 2**62):
-        raise CodesignError(f"{place}: {value!r} will not do. Use a whole number from 1{f' to {most}' if most else ''}.")
+        raise CodesignError(
+            f"{place}: {value!r} will not do. Use a whole number from 1{f' to {most}' if most else ''}."
+        )
 
 
 def _pins(given: object) -> tuple[tuple[str, Pin], ...]:

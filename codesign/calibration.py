@@ -1,0 +1,29 @@
+"""Find the range of each quantised tensor, from sample inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from codesign.errors import CodesignError
+from codesign.ir.constant import Supplied
+from codesign.ir.evaluate import evaluate_nodes
+from codesign.ir.graph import Graph, Node
+from codesign.sim.ports import checked_inputs
+
+
+def calibrate(
+    graph: Graph, tensors: Mapping[str, Node], samples: Sequence[Mapping[str, np.ndarray]], supplied: Supplied
+) -> dict[str, np.ndarray]:
+    """The largest finite magnitude that each tensor takes in fp32."""
+    if isinstance(samples, Mapping) or len(samples) == 0:
+        raise CodesignError("calibration is a list of one or more sample inputs, each a dict of arrays by input name.")
+    largest = dict.fromkeys(tensors, np.zeros((), np.float32))
+    shapes = {name: port.node.shape for name, port in graph.inputs.items()}
+    for sample in samples:
+        arrays = checked_inputs(sample, shapes)
+        given = {port.node: arrays[name] for name, port in graph.inputs.items()}
+        for name, value in zip(tensors, evaluate_nodes(list(tensors.values()), given, supplied), strict=True):
+            largest[name] = np.maximum(largest[name], np.abs(value).max(where=np.isfinite(value), initial=0))
+    return largest

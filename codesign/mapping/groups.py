@@ -1,0 +1,164 @@
+"""Depth-first groups: neighbouring kernels that run a stripe at a time, so that what lies between them stays on chip.
+
+A stripe is cut along an axis that all the kernels share: the batch, a head, the rows of an image, the tokens. Where a
+window reaches over a stripe's edge, the halo is computed again.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from codesign.ir.kernel import BITS, Access, Buffer, Dim, Kernel
+from codesign.lowering import Kernels
+from codesign.mapping.split import Local, Split, cut, hops_along
+
+MOST_KERNELS = 6
+MOST_STRIPES = 256
+
+
+class Stripe(NamedTuple):
+    level: int  # which shared axis is cut; those before it go one at a time
+    size: int
+    pieces: int
+    local_bytes: int
+
+
+class Group:
+    """Each of `axes` names, for every kernel, its axis that follows one shared axis; the slowest comes first."""
+
+    def __init__(self, first: int, kernels: Sequence[Kernel], axes: list[tuple[int, ...]]) -> None:
+        self.first, self.last, self.kernels, self.axes = first, first + len(kernels) - 1, kernels, axes
+        self.inner = [kernel.output.buffer for kernel in kernels[:-1]]
+        self.inner_bytes = sum(buffer.bytes for buffer in self.inner)
+        self._splits: dict[Stripe, Split | None] = {}
+
+    def extent(self, level: int) -> int:
+        return self.kernels[-1].extents[self.axes[level][-1]]
+
+    def _has_window(self, level: int) -> bool:
+        pairs = zip(self.kernels, self.axes[level], strict=True)
+        return any(d.kind == "window" and d.axis == a for kernel, a in pairs for x in kernel.inputs for d in x.dims)
+
+    @cached_property
+    def stripes(self) -> list[Stripe]:
+        """From the largest down, as long as what is read again for each is less than what fusion saves."""
+        found = []
+        for level, axes in enumerate(self.axes):
+            outside = math.prod(self.extent(before) for before in range(level))
+            extent = previous = self.extent(level)
+            again = sum(
+                _bytes(access)
+                for kernel, axis in zip(self.kernels, axes, strict=True)
+                for access in kernel.inputs
+                if access.buffer not in self.inner and all(d.axis != axis for d in access.dims)
+            )
+            parts = 2
+            while previous > 1 and parts <= MOST_STRIPES and again * (parts - 1) * outside < 2 * self.inner_bytes:
+                size = -(-extent // parts)
+                ranges = self._ranges(level, min(size, extent - size), size)
+                if size < previous and ranges:
+                    local_bytes = sum(self._local_size(i, level, n) * BITS[b.type] // 8 for i, (b, (_, n)) in
+                                      enumerate(zip(self.inner, ranges, strict=False)))  # fmt: skip
+                    found.append(Stripe(level, size, outside * -(-extent // size), local_bytes))
+                previous, parts = size, parts * 3 // 2 if parts & (parts - 1) == 0 else parts * 4 // 3
+            if self._has_window(level):
+                break
+        return found
+
+    def _ranges(self, level: int, start: int, count: int) -> list[tuple[int, int]] | None:
+        """The start and count of each kernel's part of a stripe; None if one has no part."""
+        axes = self.axes[level]
+        ranges = [(0, 0)] * (len(self.kernels) - 1) + [(start, count)]
+        for i in reversed(range(len(self.inner))):
+            low, high = self.kernels[i].extents[axes[i]], 0
+            for j in range(i + 1, len(self.kernels)):
+                reader, (begin, n) = self.kernels[j], ranges[j]
+                for dim in (d for x in reader.inputs if x.buffer is self.inner[i] for d in x.dims if d.axis == axes[j]):
+                    origin = begin * dim.step - dim.before
+                    end = origin + dim.reach(tuple(n if a == axes[j] else e for a, e in enumerate(reader.extents)))
+                    if end <= 0 or origin >= dim.size:
+                        return None
+                    low, high = min(low, max(origin, 0)), max(high, min(end, dim.size))
+            ranges[i] = (low, high - low)
+        return ranges
+
+    def _local_size(self, i: int, level: int, count: int) -> int:
+        return self.inner[i].size // math.prod(self.kernels[i].extents[a[i]] for a in self.axes[: level + 1]) * count
+
+    def split(self, stripe: Stripe) -> Split | None:
+        if stripe not in self._splits:
+            self._splits[stripe] = self._split(stripe.level, stripe.size)
+        return self._splits[stripe]
+
+    def _split(self, level: int, size: int) -> Split | None:
+        extent = self.extent(level)
+        found = [self._ranges(level, start, min(size, extent - start)) for start in range(0, extent, size)]
+        stripes = [ranges for ranges in found if ranges]
+        if len(stripes) < len(found):
+            return None
+        repeats = tuple(self.extent(before) for before in range(level))
+        split = Split(self.first, self.last, f"depth first, in stripes of {size} of {extent}", repeats)
+        buffers = [
+            Buffer(b.name, self._local_size(i, level, max(ranges[i][1] for ranges in stripes)), b.type, "local")
+            for i, b in enumerate(self.inner)
+        ]
+        for unit, ranges in enumerate(stripes):
+            local: dict[Buffer, Local] = {}
+            for i, kernel in enumerate(self.kernels):
+                outer = [axes[i] for axes in self.axes[:level]]
+                box = dict.fromkeys(outer, (0, 1)) | {self.axes[level][i]: ranges[i]}
+                if i < len(buffers):
+                    cuts = tuple((d.stride, d.size, *box[d.axis]) for d in kernel.output.dims if d.axis in box)
+                    local[self.inner[i]] = Local(buffers[i], cuts)
+                split.add(self.first + i, unit, cut(kernel, box, local), hops_along(kernel, outer, local))
+        return split
+
+
+def groups_from(program: Kernels, first: int) -> Iterator[Group]:
+    """The groups that begin with this kernel."""
+    kernels, needed_until = program.kernels, first
+    for last in range(first + 1, min(first + MOST_KERNELS, len(kernels))):
+        made = kernels[last - 1].output
+        born, dies = program.lifetimes.get(made.buffer, (-1, -1))
+        whole = math.prod(d.size for d in made.dims) == made.buffer.size
+        if born != last - 1 or dies == born or not whole or kernels[last - 1].host or kernels[last].host:
+            return
+        needed_until = max(needed_until, dies)
+        if needed_until <= last:
+            members = kernels[first : last + 1]
+            found = [_shared_axis(members, axis) for axis in range(members[-1].parallel)]
+            order = {d.axis: -d.stride for d in members[0].output.dims}
+            axes = sorted((axes for axes in found if axes), key=lambda axes: order[axes[0]])
+            if not axes:
+                return
+            yield Group(first, members, axes)
+
+
+def _shared_axis(kernels: Sequence[Kernel], last_axis: int) -> tuple[int, ...] | None:
+    """Follow an axis of the last kernel back through every access to what the others make."""
+    axes = [-1] * (len(kernels) - 1) + [last_axis]
+    for i in reversed(range(len(kernels) - 1)):
+        made = kernels[i].output
+        for reader, axis in zip(kernels[i + 1 :], axes[i + 1 :], strict=True):
+            for access in (x for x in reader.inputs if x.buffer is made.buffer):
+                dim = next((d for d in access.dims if d.axis == axis), None)
+                twin = dim and next((d for d in made.dims if (d.stride, d.size) == (dim.stride, dim.size)), None)
+                if not dim or not twin or axes[i] not in (-1, twin.axis) or not _cuts_cleanly(access, dim):
+                    return None
+                axes[i] = twin.axis
+    return tuple(axes)
+
+
+def _cuts_cleanly(access: Access, dim: Dim) -> bool:
+    """Whether the access's other dimensions lie wholly within one step of `dim`, or wholly around it."""
+    others = [d for d in access.dims if d is not dim and d.size > 1]
+    within = access.offset + sum((d.size - 1) * d.stride for d in others if d.stride < dim.stride)
+    around = all(d.stride % (dim.stride * dim.size) == 0 for d in others if d.stride >= dim.stride)
+    return within < dim.stride and around and all(d.kind != "indexed" for d in access.dims)
+
+
+def _bytes(access: Access) -> int:
+    return math.prod(d.size for d in access.dims) * BITS[access.buffer.type] // 8

@@ -1,0 +1,213 @@
+"""Which tensors stay in the scratchpad and where, which kernels are fused, and how each is shared among cores.
+
+These decide each other, so one dynamic programme over the kernels decides them all. Its state is what lies on chip,
+at real addresses; a move is the next kernel, or the next group, with its output on chip or in DRAM.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from codesign.errors import InfeasibleError
+from codesign.ir.kernel import Buffer
+from codesign.mapping.catalogue import Catalogue
+from codesign.mapping.plan import Resident, Step
+from codesign.mapping.split import Split
+from codesign.mapping.tiling import NO_PIN, Tiler
+
+BEAM = 8
+Residents = tuple[Resident, ...]
+
+
+class Path(NamedTuple):
+    score: float
+    residents: Residents
+    step: Step | None = None
+    before: Path | None = None
+
+
+def choose_steps(catalogue: Catalogue, tiler: Tiler, weights: Mapping[Buffer, int]) -> list[Step]:
+    return _Planner(catalogue, tiler, weights).run()
+
+
+def _aligned(size: int) -> int:
+    return (size + 3) // 4 * 4
+
+
+def _gaps(residents: Sequence[Resident], size: int) -> list[tuple[int, int]]:
+    gaps, edge = [], 0
+    for resident in residents:
+        if resident.start > edge:
+            gaps.append((edge, resident.start))
+        edge = resident.end
+    return [*gaps, (edge, size)]
+
+
+def _widest(residents: Sequence[Resident], size: int) -> tuple[int, int]:
+    low = high = edge = 0
+    for resident in residents:
+        if resident.start - edge > high - low:
+            low, high = edge, resident.start
+        edge = resident.end
+    return (edge, size) if size - edge > high - low else (low, high)
+
+
+def _with(residents: Residents, new: Resident) -> Residents:
+    i = 0
+    while i < len(residents) and residents[i].start < new.start:
+        i += 1
+    return (*residents[:i], new, *residents[i:])
+
+
+class _Planner:
+    def __init__(self, catalogue: Catalogue, tiler: Tiler, weights: Mapping[Buffer, int]) -> None:
+        self.catalogue, self.tiler, self.options, self.weights = catalogue, tiler, tiler.options, weights
+        self.size = min(weights.values(), default=tiler.size) // 4 * 4
+        self.cores, self.lifetimes = tiler.arch.cores, catalogue.lifetimes
+        pins = dict(self.options.pins)
+        self.pins = [pins.get(layer.name, NO_PIN) for layer in catalogue.layers]
+        self.eligible = {
+            b
+            for b in (self.lifetimes if self.options.residency else ())
+            if b.bytes <= self.size * self.cores and b not in catalogue.off_chip
+        }
+        self.certain = self._uncontested() if self.cores == 1 else set()
+
+    def _uncontested(self) -> set[Buffer]:
+        """The tensors that can stay on chip at no cost to any kernel, about which there is nothing to decide."""
+        alive, tight = 0, [0]
+        dying: list[int] = [0] * len(self.catalogue.wholes)
+        for i, split in enumerate(self.catalogue.wholes):
+            _, nest, buffers = split.pieces[0]
+            if buffers[-1] in self.eligible and self.lifetimes[buffers[-1]][0] == i:
+                alive += buffers[-1].bytes
+                dying[self.lifetimes[buffers[-1]][1]] += buffers[-1].bytes
+            crowded = alive > 0.75 * self.size
+            if not crowded:
+                resident = sum(1 << o for o, b in enumerate(buffers) if b in self.eligible or b in self.weights)
+                tiling = self.tiler.best(nest, resident, self.size, 1, self.pins[i])
+                crowded = not tiling or alive + tiling.bytes > 0.85 * self.size
+            tight.append(tight[-1] + crowded)
+            alive -= dying[i]
+        spans = ((b, *self.lifetimes[b]) for b in self.eligible)
+        return {b for b, first, last in spans if tight[last + 1] == tight[first]}
+
+    def run(self) -> list[Step]:
+        count = len(self.catalogue.wholes)
+        paths: list[dict[object, Path]] = [{} for _ in range(count + 1)]
+        paths[0][()] = Path(0.0, ())
+        for i in range(count):
+            beam = sorted(paths[i].values(), key=lambda path: path.score)
+            if len(beam) > BEAM:  # the emptiest stays in, since it may be the only one that the next kernel fits
+                beam[BEAM - 1 :] = [min(beam[BEAM - 1 :], key=lambda p: sum(r.end - r.start for r in p.residents))]
+            for path in beam:
+                for split, cores in self._moves(i, path.residents):
+                    for after in self._take(path, split, cores):
+                        key = tuple(sorted((r.buffer.name, r.divided) for r in after.residents))
+                        rival = paths[split.last + 1].get(key)
+                        if rival is None or after.score < rival.score:
+                            paths[split.last + 1][key] = after
+            if not any(paths[i + 1 : i + 8]):
+                if not self.certain:
+                    raise self._too_small(i)
+                self.certain = set()  # scattered addresses left too little in one stretch
+                return self.run()
+        steps, path = [], paths[count][()]
+        while path.step and path.before:
+            steps.append(path.step)
+            path = path.before
+        return steps[::-1]
+
+    def _moves(self, layer: int, residents: Residents) -> Iterator[tuple[Split, int]]:
+        catalogue = self.catalogue
+        yield catalogue.wholes[layer], 1
+        if self.cores > 1:
+            yield from ((split, self.cores) for split in catalogue.shared(layer, self.cores))
+        for group, attention in catalogue.groups[layer] if self.options.fusion else ():
+            attention = attention if self.options.online_softmax else None
+            worth = group.inner[0] not in self.certain or bool(attention and attention.mask)
+            if worth and group.inner_bytes * 8 > self.size:
+                low, high = _widest(residents, self.size)
+                for split in catalogue.fusions(group, attention, high - low, self.cores):
+                    yield split, self.cores if split.units > 1 else 1
+
+    def _take(self, path: Path, split: Split, cores: int) -> Iterator[Path]:
+        residents, divided = path.residents, cores > 1
+        if self.cores > 1:
+            touched = {b for piece in split.pieces for b in piece.buffers}
+            for r in residents:
+                if r.buffer in touched and (r.divided != divided or (divided and r.buffer not in split.owned(cores))):
+                    return
+        output = self.catalogue.kernels[split.last].output.buffer
+        placed = None
+        if output in self.eligible and self.lifetimes[output][0] == split.last:
+            if not divided or output in split.owned(cores):
+                placed = self._place(residents, split, output, cores)
+            if placed and (after := self._finish(path, split, cores, _with(residents, placed))):
+                yield after
+                if output in self.certain:
+                    return
+        if after := self._finish(path, split, cores, residents):
+            yield after
+
+    def _place(self, residents: Residents, split: Split, output: Buffer, cores: int) -> Resident | None:
+        """Over a dying input, or at whichever end of the free space leaves the widest stretch, now and next."""
+        if split.first == split.last and self.options.in_place:
+            for r in residents:
+                if r.buffer is self.catalogue.overwritable[split.last]:
+                    return r._replace(buffer=output)
+        size = _aligned(-(-output.bytes // cores))
+        gaps = [gap for gap in _gaps(residents, self.size) if gap[1] - gap[0] >= size]
+        if not gaps:
+            return None
+        lasting = tuple(r for r in residents if self.lifetimes[r.buffer][1] > split.last)
+
+        def room(new: Resident) -> int:
+            now, later = _widest(_with(residents, new), self.size), _widest(_with(lasting, new), self.size)
+            return now[1] - now[0] + later[1] - later[0]
+
+        starts = gaps[0][0], gaps[-1][1] - size
+        return max((Resident(start, start + size, output, cores > 1) for start in starts), key=room)
+
+    def _finish(self, path: Path, split: Split, cores: int, residents: Residents) -> Path | None:
+        lasting = tuple(r for r in residents if self.lifetimes[r.buffer][1] > split.last)
+        low, high = _widest(residents, self.size)
+        for buffer in split.locals:
+            residents = _with(residents, Resident(low, low + _aligned(buffer.bytes), buffer))
+            low += _aligned(buffer.bytes)
+        if low > high:
+            return None
+        on_chip, active = {r.buffer for r in residents}, min(cores, split.units)
+        tilings, score = [], 0.0
+        for (layer, nest, buffers), count in zip(split.pieces, split.counts, strict=True):
+            resident = 0
+            for o, buffer in enumerate(buffers):
+                if buffer in on_chip or buffer in self.weights:
+                    resident |= 1 << o
+            tiling = self.tiler.best(nest, resident, high - low, active, self.pins[layer])
+            if tiling is None:
+                return None
+            tilings.append(tiling)
+            score += tiling.score * count
+        if active > 1:
+            score = max(score * math.ceil(split.units / active) / split.units, max(t.score for t in tilings))
+        return Path(path.score + score, lasting, Step(split, cores, tuple(tilings), residents, (low, high)), path)
+
+    def _too_small(self, layer: int) -> InfeasibleError:
+        nest, pin = self.catalogue.wholes[layer].pieces[0].nest, self.pins[layer]
+        name, arch = self.catalogue.layers[layer].name, self.tiler.arch
+        enough = next((1 << n for n in range(8, 44) if self.tiler.search(nest, 0, 1 << n, 1, pin)), None)
+        if enough is None:
+            return InfeasibleError(
+                f"the tile pinned for {name} does not fit matrix.accumulator_rows = {arch.matrix.accumulator_rows}. "
+                "Pin a smaller one, or raise that key."
+            )
+        while (tiling := self.tiler.search(nest, 0, enough - 1, 1, pin)) is not None:
+            enough = tiling.bytes
+        needed = math.ceil(enough / 256) / 4
+        return InfeasibleError(
+            f"{name} needs {needed:g} KB for its smallest tile, but scratchpad.size_kb is "
+            f"{arch.scratchpad.size_kb:g}. Raise it to {needed:g} or more."
+        )

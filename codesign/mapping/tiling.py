@@ -1,0 +1,120 @@
+"""The best way to run one nest on one core: its unit, its tiles and its buffers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from codesign import result
+from codesign.arch import Arch
+from codesign.isa import timing
+from codesign.mapping import tables as t
+from codesign.mapping.nest import Nest
+from codesign.mapping.options import Options, Pin
+from codesign.mapping.routines import MOST_TAPS, Walk, find_walks, stage_terms
+from codesign.mapping.search import search
+
+NO_PIN = Pin()
+
+
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    nest: Nest
+    resident: int  # a bit for each operand that lies whole in the scratchpad
+    mode: int
+    choice: np.ndarray
+    state: np.ndarray
+    figures: list[float]
+    walks: tuple[Walk, ...]
+    score: float
+    bytes: int
+
+    @property
+    def tile(self) -> list[int]:
+        return self.choice[t.TILE : t.TILE + len(self.nest.extents)].tolist()
+
+    @cached_property
+    def constant_bytes(self) -> int:
+        """The constants' buffers, which come first."""
+        rings = (self.state[:, t.RING] * self.state[:, t.TILE_BYTES]).tolist()
+        return int(sum(size for size, pattern in zip(rings, self.nest.patterns, strict=False) if pattern.constant))
+
+    @cached_property
+    def loads_at_once(self) -> bool:
+        """Whether it loads constants alone, and no load waits for a buffer."""
+        rows = zip(self.nest.patterns[:-1], self.state[:, (t.RING, t.TRANSFERS)].tolist(), strict=False)
+        return all(not transfers or (pattern.constant and ring >= transfers) for pattern, (ring, transfers) in rows)
+
+    def __str__(self) -> str:
+        unit = ("array", "array and output stage", "vector unit", "vector unit, in steps")[self.mode]
+        order = "n, m, k" if self.choice[t.COLUMNS_OUTER] else "m, n, k"
+        rings = ", ".join(
+            f"{name} {f'{row[t.RING]:.0f} x {row[t.TILE_BYTES]:.0f} B' if row[t.TILE_BYTES] else 'resident'}"
+            for name, row in zip([*(f"x{o}" for o in range(self.nest.output)), "out"], self.state, strict=False)
+        )
+        return (
+            f"{list(self.nest.extents)} in tiles of {self.tile} on the {unit}, loops {order}; {rings}; "
+            f"{self.figures[result.CYCLES]:,.0f} cycles alone"
+        )
+
+
+class Tiler:
+    """Searches for one design, and remembers what it found."""
+
+    def __init__(self, arch: Arch, options: Options) -> None:
+        self.arch, self.options = arch, options
+        self.size = arch.scratchpad.size_bytes
+        self._machines = {1: timing.machine_table(arch)}
+        # A tiling found with some room is also the best for any less room that it fits.
+        self._found: dict[tuple[Nest, int, int, Pin], list[tuple[int, Tiling | None]]] = {}
+
+    def best(self, nest: Nest, resident: int, room: int, cores: int = 1, pin: Pin = NO_PIN) -> Tiling | None:
+        """Within `room` bytes of buffers, while `cores` share the DRAM. None if nothing fits."""
+        known = self._found.setdefault((nest, resident, cores, pin), [])
+        if not known:
+            known.append((self.size, self.search(nest, resident, self.size, cores, pin)))
+        for searched, tiling in known:
+            if room <= searched and (tiling is None or tiling.bytes <= room):
+                return tiling
+        known.append((room, self.search(nest, resident, room, cores, pin)))
+        return known[-1][1]
+
+    def search(self, nest: Nest, resident: int, room: int, cores: int = 1, pin: Pin = NO_PIN) -> Tiling | None:
+        def attempt(mode: int, rival: Tiling | None) -> Tiling | None:
+            walks, table = find_walks(nest, mode, self.arch.vector, self.options.hoisting)
+            buffers, outer = 2 if self.options.double_buffering else 1, {None: 0, "m": 1, "n": 2}[pin.outer]
+            ask = (mode, resident, room, buffers, self.options.prefetch, outer, 0, pin.m or 0, pin.n or 0, pin.k or 0)
+            machine = self._machine(cores)
+            choice, state, figures = search(machine, nest.axis_table, nest.operand_table, table, np.array(ask))
+            score = float(figures[t.SCORE])
+            if score >= (rival.score if rival else math.inf):
+                return rival
+            return Tiling(nest, resident, mode, choice, state, figures.tolist(), walks, score, int(figures[t.BYTES]))
+
+        unit = pin.unit if nest.roles else "vector"
+        if unit is None and not self.options.unit_choice:
+            unit = "vector" if "channel" in nest.roles else "matrix"
+        best = None
+        if unit != "vector":
+            best = attempt(t.STAGED if self.arch.matrix.output_stage and stage_terms(nest) else t.ON_ARRAY, None)
+        if unit == "vector" or (unit is None and (best is None or self._vector_could_beat(best))):
+            if not pin.k or pin.k >= nest.depth:
+                best = attempt(t.DIRECT, best)
+            if nest.depth > 1 and (best is None or nest.depth > MOST_TAPS * self.arch.vector.lanes or room < 65536):
+                best = attempt(t.IN_STEPS, best)
+        return best
+
+    def _vector_could_beat(self, tiling: Tiling) -> bool:
+        """Each MAC there takes a slot of a lane, and a load besides."""
+        unit = self.arch.vector
+        fastest = math.prod(tiling.nest.extents) / (unit.lanes * min(unit.slots / 2, unit.ports))
+        return fastest < tiling.figures[result.CYCLES] and tiling.figures[result.DMA_CYCLES] < 0.9 * tiling.score
+
+    def _machine(self, cores: int) -> np.ndarray:
+        if cores not in self._machines:
+            self._machines[cores] = self._machines[1].copy()
+            self._machines[cores][timing.DRAM_RATE] /= cores
+        return self._machines[cores]
