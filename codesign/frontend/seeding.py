@@ -18,10 +18,10 @@ _FACTORS = {"mul", "div", "sqrt", "rsqrt", "reciprocal", "log", "pow"}
 
 
 def sample_inputs(graph: Graph, seed: int) -> dict[str, np.ndarray]:
-    inputs = {}
+    inputs, past = {}, _past_length(graph)
+    value: np.ndarray
     for name, port in graph.inputs.items():
         rng, shape = _generator(seed, name), port.node.shape
-        past = _past_length(graph)
         if re.search("mask", name, re.IGNORECASE) and (port.node.kind != "float" or "attention" in name.lower()):
             value = np.ones(shape)
         elif port.dtype.kind not in "iub":

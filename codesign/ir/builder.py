@@ -248,9 +248,12 @@ def pad(x: Node, before: Sequence[int], after: Sequence[int], value: Node | floa
     """Surround `x` with a scalar. A negative amount crops."""
     if not len(before) == len(after) == len(x.shape):
         raise ValueError(f"{len(before)} and {len(after)} amounts of padding do not match shape {list(x.shape)}")
-    for axis, (low, high) in enumerate(zip(before, after, strict=True)):
-        x = take(x, axis, max(-low, 0), x.shape[axis] + min(low, 0) + min(high, 0))
     fill = cast(reshape(value, ()) if isinstance(value, Node) else constant(value), x.kind)
+    kept = [n + min(low, 0) + min(high, 0) for n, low, high in zip(x.shape, before, after, strict=True)]
+    if min(kept, default=1) < 1:
+        return broadcast(fill, [sum(sizes) for sizes in zip(x.shape, before, after, strict=True)])
+    for axis, count in enumerate(kept):
+        x = take(x, axis, max(-before[axis], 0), count)
     axes = [a for a in range(len(x.shape)) if max(before[a], after[a]) > 0]
     if literal(fill) == 0:
         while axes:

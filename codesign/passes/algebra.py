@@ -6,7 +6,7 @@ from codesign.ir import builder as b
 from codesign.ir import ops
 from codesign.ir.expr import Expr, apply, operand
 from codesign.ir.graph import Graph, Node
-from codesign.passes.rewriting import on, remap
+from codesign.passes.rewriting import constant_nodes, on, remap
 
 _STEPS = {"floor", "ceil", "to_int", "eq"}
 
@@ -35,8 +35,11 @@ def _settled(inputs: tuple[Node, ...]) -> bool:
 def _before_steps(graph: Graph) -> set[Node]:
     """The nodes whose last bit matters: 41 * (1 / 41) is just under 1, and its floor is 0."""
     found: set[Node] = set()
+    constants = constant_nodes(graph)
     for node in reversed(graph.nodes):
-        if isinstance(node.op, ops.Map) and any(e.op in _STEPS for e in node.op.expr.walk()):
+        used = {e.op for e in node.op.expr.walk()} if isinstance(node.op, ops.Map) else set()
+        # A fixed scale is applied by multiplying, as hardware does. One taken from the data's range meets exact ties.
+        if used & _STEPS or ("round" in used and sum(x not in constants for x in node.inputs) > 1):
             found.add(node)
         if node in found and isinstance(node.op, ops.Map | ops.View | ops.Concat):
             found.update(node.inputs)

@@ -83,7 +83,7 @@ def llama(w: Writer, config: Config) -> None:
     for layer in range(d.layers):
         name = f"layer{layer}.attention"
         y = w.rms_norm(f"{name}.norm", x, width, eps)
-        parts = []
+        parts: list[str] = []
         for part, count in ((f"{name}.query", heads), (f"{name}.key", kv_heads), (f"{name}.value", kv_heads)):
             z = w.split_heads(part, w.linear(part, y, width, count * head_size, biased or "qwen2" in family), count)
             if len(parts) < 2:

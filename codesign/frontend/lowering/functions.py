@@ -45,7 +45,7 @@ def wrapped(x: Expr, low: int, count: int) -> Expr:
 def _atan_coefficients() -> list[float]:
     """Of atan(t) / t as a polynomial in t * t, for t up to 1. Its error is below that of fp32."""
     fit = np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(np.sqrt(s)) / np.sqrt(s), 8, domain=[0, 1])
-    return fit.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return [float(c.real) for c in fit.convert(kind=np.polynomial.Polynomial).coef]
 
 
 def atan(x: Expr) -> Expr:

@@ -38,7 +38,7 @@ def _from_start(indices: Node, size: int) -> Node:
     return b.map(lambda i: b.select(b.lt(i, 0), i + size, i), b.cast(indices, "int"))
 
 
-def _flat(coordinates: Sequence[Node], shape: Sequence[int]) -> Node:
+def flat_positions(coordinates: Sequence[Node], shape: Sequence[int]) -> Node:
     if math.prod(shape) > b.INT32.max:
         raise UnsupportedError("its indices need more than 32 bits")
     flat = b.constant(0)
@@ -53,7 +53,7 @@ def element_positions(shape: Sequence[int], indices: Node, axis: int) -> Node:
     if len(indices.shape) != len(shape):
         raise ValueError(f"indices {list(indices.shape)} need the rank of data {list(shape)}")
     coordinates = [_from_start(indices, n) if a == axis else b.iota(indices.shape, a) for a, n in enumerate(shape)]
-    return _flat(coordinates, shape)
+    return flat_positions(coordinates, shape)
 
 
 def row_positions(shape: Sequence[int], indices: Node, batch: int = 0) -> Node:
@@ -62,7 +62,7 @@ def row_positions(shape: Sequence[int], indices: Node, batch: int = 0) -> Node:
     if batch + depth > len(shape):
         raise ValueError(f"indices {list(indices.shape)} address more axes than data {list(shape)} has")
     given = [_from_start(b.reshape(b.take(indices, -1, i, 1), outer), shape[batch + i]) for i in range(depth)]
-    return _flat([*(b.iota(outer, a) for a in range(batch)), *given], shape[: batch + depth])
+    return flat_positions([*(b.iota(outer, a) for a in range(batch)), *given], shape[: batch + depth])
 
 
 def gather_elements(x: Node, indices: Node, axis: int) -> Node:

@@ -52,7 +52,7 @@ def standard_function(
         return None
     function = onnx.FunctionProto()
     if schema.has_function:  # type: ignore[attr-defined]
-        function.CopyFrom(schema.function_body)  # type: ignore[attr-defined]
+        function.CopyFrom(schema.function_body)
     elif schema.has_context_dependent_function:  # type: ignore[attr-defined]
         types = [(type_proto(x) if isinstance(x, Tensor) else onnx.TypeProto()).SerializeToString() for x in args]
         function.ParseFromString(schema.get_context_dependent_function(node.SerializeToString(), types))  # type: ignore[attr-defined]

@@ -16,7 +16,7 @@ from codesign.frontend import limits
 from codesign.frontend.lowering.indexing import UnsupportedError, known_value
 from codesign.frontend.onnx import runtime
 from codesign.frontend.onnx.functions import schema_of
-from codesign.frontend.onnx.structure import domain_of
+from codesign.frontend.onnx.structure import domain_of, subgraphs
 from codesign.frontend.onnx.values import Tensor, empty, from_array, numpy_type, static_shape, tensor, type_proto
 from codesign.ir import builder as b
 from codesign.ir import ops
@@ -129,7 +129,12 @@ class HostCall:
         return Node(op, tuple(inputs), b.kind_of(dtype), tuple(step.name for step in order))
 
     def _imports(self) -> list[onnx.OperatorSetIdProto]:
-        return [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
+        """The oldest opset in which the operator is the same, since onnxruntime lags behind the standard."""
+        opsets, domain = dict(self.opsets), domain_of(self.proto.domain)
+        schema = schema_of(domain, self.proto.op_type, opsets.get(domain, 1))
+        if schema is not None and not any(subgraphs(self.proto)):
+            opsets[domain] = min(max(schema.since_version, 7), opsets.get(domain, 1))
+        return [helper.make_opsetid(name, version) for name, version in opsets.items()]
 
 
 def _run_steps(steps: list[HostCall], inputs: list[Node], index: int, *arrays: np.ndarray) -> np.ndarray:

@@ -78,6 +78,8 @@ def bind_inputs(graph: onnx.GraphProto, request: Request) -> Inputs:
             values[name] = tensor(b.missing(name, shape, message, b.kind_of(dtype)), dtype)
         else:
             values[name] = tensor(b.input(name, shape, kind), dtype)
+    if np.float64 in dtypes.values():
+        notes.append("float64 is computed in fp32.")
     if weights:
         notes.append(f"{len(weights)} inputs, such as {weights[0]!r}, are taken to be weights.")
     batch = binding.dims.get("batch", 1)
@@ -129,7 +131,7 @@ def _weights_among(graph: onnx.GraphProto, inputs: set[str], stored: set[str]) -
     ranks = {x.name: len(x.type.tensor_type.shape.dim) for x in graph.input}
     batched = {x for x in inputs for node, _ in uses[x] if node.op_type == "MatMul" and ranks[x] != 2}
     found = [x.name for x in graph.input if x.name in inputs - batched and is_parameter(x.name)]
-    main = [x for x in found if ranks[x] > 1]
+    main = [x for x in found if any(n.op_type in _PRODUCTS | {"Transpose"} and slot < 2 for n, slot in uses[x])]
     has_own = any(node.op_type in _PRODUCTS and stored.intersection(node.input[1:2]) for node in graph.node)
     if len(main) < 2 or has_own or len(found) == len(inputs):
         return []

@@ -12,6 +12,7 @@ from codesign.frontend.onnx.ops import (  # noqa: F401
     quantised,
     recurrent,
     reductions,
+    sampling,
     views,
     windows,
 )

@@ -72,7 +72,8 @@ def _rotated(c: Call, x: Node, cos: Node, sin: Node, heads: int) -> Node:
     interleaved, rotated = bool(c.integer("interleaved", 0)), c.integer("rotary_embedding_dim", 0)
     cos, sin = (b.take(t, -1, 0, rotated // 2 or t.shape[-1]) for t in (cos, sin))
     if len(x.shape) == 4:
-        return composites.rotary(x, *(b.reshape(t, (t.shape[0], 1, *t.shape[1:])) for t in (cos, sin)), interleaved)
+        cos, sin = (b.reshape(t, (t.shape[0], 1, *t.shape[1:])) for t in (cos, sin))
+        return composites.rotary(x, cos, sin, interleaved)
     cos, sin = (b.reshape(t, (*t.shape[:2], 1, -1)) for t in (cos, sin))
     return b.reshape(composites.rotary(b.reshape(x, (*x.shape[:2], heads, -1)), cos, sin, interleaved), x.shape)
 

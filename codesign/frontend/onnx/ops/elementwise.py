@@ -172,7 +172,8 @@ def cast(c: Call) -> Tensor:
     saturate = c.integer("saturate", 1)
     x, dtype = c.tensor(0), numpy_type(c.integer("to")) if c.op == "Cast" else c.tensor(1).dtype
     small = dtype.itemsize == 1 and "float" in dtype.name and dtype != x.dtype
-    if dtype.kind in "OSUc" or (small and not saturate):
+    cut = dtype.name in ("int4", "uint4", "int2", "uint2") and not x.integer  # runtimes differ on what does not fit
+    if dtype.kind in "OSUc" or cut or (small and not saturate):
         raise UnsupportedError(f"it converts to {dtype.name}")
     if x.held is None:
         return empty(x.shape, dtype)

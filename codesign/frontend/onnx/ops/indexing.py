@@ -28,7 +28,9 @@ def gather_nd(c: Call) -> Node:
 
 
 def _scattered(c: Call, positions: Node, width: int) -> Node:
-    reducer = c.text("reduction", "none", ("none", "add", "mul", "max", "min"))
+    reducer = c.text("reduction", "none", ("none", "add", "mul", "max", "min", "mean"))
+    if reducer == "mean":
+        raise indexing.UnsupportedError("it averages its updates")
     rows = indexing.scatter(b.reshape(c[0], (-1, width)), positions, c[2], None if reducer == "none" else reducer)
     return b.reshape(rows, c[0].shape)
 

@@ -14,10 +14,11 @@ def matmul(c: Call) -> Node:
 
 
 def gemm_product(c: Call, left: Node, right: Node) -> Node:
-    if len(left.shape) != 2 or len(right.shape) != 2:
-        raise ValueError(f"it takes two matrices, not {list(left.shape)} and {list(right.shape)}")
+    if len(right.shape) != 2:
+        raise ValueError(f"its second input must be a matrix, not {list(right.shape)}")
     left, right = (
-        b.transpose(x, (1, 0)) if c.integer(flag, 0) else x for x, flag in ((left, "transA"), (right, "transB"))
+        b.moveaxis(x, -1, -2) if c.integer(flag, 0) and len(x.shape) > 1 else x
+        for x, flag in ((left, "transA"), (right, "transB"))
     )
     return b.matmul(left, right)
 

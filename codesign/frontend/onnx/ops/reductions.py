@@ -7,6 +7,7 @@ from codesign.frontend.onnx.call import Call, lowers
 from codesign.frontend.onnx.values import Tensor, tensor
 from codesign.ir import builder as b
 from codesign.ir import composites
+from codesign.ir.expr import IDENTITY
 from codesign.ir.expr import apply as call
 from codesign.ir.graph import Node
 
@@ -15,9 +16,10 @@ _PLAIN = {"ReduceSum": "add", "ReduceProd": "mul", "ReduceMax": "max", "ReduceMi
 
 @lowers(" ".join(_PLAIN) + " ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ReduceLogSumExp", "vector")
 def reduce(c: Call) -> Node:
-    x, keep, none_means_none = c.exact(0), c.integer("keepdims", 1), c.integer("noop_with_empty_axes", 0)
-    rank = len(x.shape)
+    keep, none_means_none = c.integer("keepdims", 1), c.integer("noop_with_empty_axes", 0)
+    rank = len(c.tensor(0).shape)
     axes = [b.axis_of(a, rank) for a in c.wholes(1, "axes") or range(0 if none_means_none else rank)]
+    x = c.exact(0) if c.has(0) else _neutral(c, axes)
     match c.op:
         case "ReduceMean" if c.tensor(0).integer:
             y = b.reduce("add", x, axes)
@@ -40,6 +42,16 @@ def reduce(c: Call) -> Node:
             y = b.reduce(_PLAIN[c.op], x, axes)
     y = b.cast(y, x.kind)
     return y if keep else b.reshape(y, [n for a, n in enumerate(y.shape) if a not in axes])
+
+
+def _neutral(c: Call, axes: list[int]) -> Node:
+    """What stands in for an empty input: one element that changes nothing, along each reduced axis."""
+    x = c.tensor(0)
+    shape = [1 if a in axes else n for a, n in enumerate(x.shape)]
+    value = IDENTITY["max" if c.op == "ReduceLogSumExp" else _PLAIN.get(c.op, "add")]
+    if 0 in shape or c.op == "ReduceMean" or (x.integer and value not in (0, 1)):
+        return x.node  # which raises, and so hands over to the general treatment of empty tensors
+    return b.full(shape, value > 0 if x.dtype == bool else int(value) if x.integer else value)
 
 
 @lowers("ArgMax ArgMin", "vector")

@@ -152,7 +152,7 @@ def concat(c: Call) -> Tensor:
 
 
 @lowers("Pad", "view")
-def pad(c: Call) -> Node:
+def pad(c: Call) -> Node | Tensor:
     x, amounts = c[0], c.wholes(1, "pads") or []
     rank = len(x.shape)
     axes = [b.axis_of(a, rank) for a in c.wholes(3) or range(rank)]
@@ -161,6 +161,8 @@ def pad(c: Call) -> Node:
     before, after = (
         [amounts[side + axes.index(a)] if a in axes else 0 for a in range(rank)] for side in (0, len(axes))
     )
+    if min(shape := tuple(map(sum, zip(x.shape, before, after, strict=True))), default=1) < 1:
+        return empty(shape, c.tensor(0).dtype)
     value = c.get(2) or c.number("value", 0)
     mode = c.text("mode", "constant", ("constant", "reflect", "edge", "wrap"))
     return b.pad(x, before, after, value) if mode == "constant" else indexing.pad_from_inside(x, before, after, mode)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from codesign.frontend.lowering import windows
+from codesign.frontend.lowering.indexing import UnsupportedError
 from codesign.frontend.lowering.resize import Sampling, resize_axis
 from codesign.frontend.lowering.windows import Axis
 from codesign.frontend.onnx.call import Call, lowers
@@ -73,7 +74,10 @@ def pooled(c: Call, x: Node, op: str) -> Node:
     if c.integer("ceil_mode", 0):
         axes = [a.ceil(n) for a, n in zip(axes, x.shape[2:], strict=True)]
     if op == "AveragePool":
-        return windows.average_pool(x, axes, declared if c.integer("count_include_pad", 0) else None)
+        counted = declared if c.integer("count_include_pad", 0) else None
+        if counted and any(a.dilation > 1 and a.after > d.after for a, d in zip(axes, declared, strict=True)):
+            raise UnsupportedError("the standard and onnxruntime differ on a dilated window that overhangs")
+        return windows.average_pool(x, axes, counted)
     return windows.pool("max" if op == "MaxPool" else "add", x, axes)
 
 

@@ -1,0 +1,274 @@
+"""Lowerings against onnxruntime, where the standard's own cases are thin or absent."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from codesign.errors import CodesignError
+from codesign.frontend.onnx.call import LOWERINGS
+from tests.frontend.onnx_models import SHARED, assert_matches_runtime, graph, load, model, needs_shared, node, noise
+
+
+def check(op, inputs, constants=None, outputs="y", order=None, given=None, opset=20, tolerance=1e-5, **attributes):
+    """A constant that is given as a list is noise of that shape."""
+    constants = {
+        name: noise(*value, seed=i) if isinstance(value, list) else value
+        for i, (name, value) in enumerate((constants or {}).items())
+    }
+    one = node(op, order or " ".join([*inputs, *constants]), outputs, **attributes)
+    net = load(model([one], inputs, constants, outputs.replace("-", ""), opset))
+    return assert_matches_runtime(net, given, tolerance)
+
+
+def random_window(rng):
+    rank = int(rng.integers(1, 4))
+    kernel, strides, dilations = (rng.integers(1, top, rank).tolist() for top in (5, 4, 3))
+    pads = [int(rng.integers(0, k)) for k in kernel * 2]
+    return kernel, rng.integers(7, 11, rank).tolist(), {"strides": strides, "dilations": dilations, "pads": pads}
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("seed", range(25))
+def test_convolutions_of_any_rank(op, seed):
+    rng = np.random.default_rng(seed)
+    (kernel, image, attributes), groups = random_window(rng), int(rng.integers(1, 4))
+    if op == "ConvTranspose":
+        attributes["output_padding"] = [int(rng.integers(0, s)) for s in attributes["strides"]]
+    weights = [3 * groups, 2, *kernel] if op == "Conv" else [2 * groups, 3, *kernel]
+    check(op, {"x": [2, 2 * groups, *image]}, {"w": weights, "b": [3 * groups]}, group=groups, **attributes)
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER", "VALID"])
+def test_automatic_padding(op, auto_pad):
+    check(op, {"x": [1, 2, 6, 7]}, {"w": [2, 2, 3, 4]}, strides=[2, 2], auto_pad=auto_pad)
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("seed", range(25))
+def test_pools_of_any_rank(op, seed):
+    rng = np.random.default_rng(seed)
+    kernel, image, attributes = random_window(rng)
+    if op == "AveragePool" and seed % 2:
+        attributes |= {"count_include_pad": 1, "dilations": [1] * len(kernel)}
+    check(op, {"x": [2, 3, *image]}, kernel_shape=kernel, ceil_mode=int(rng.integers(2)), **attributes)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"])
+@pytest.mark.parametrize("scales", [(2, 2), (1.5, 0.7), (3, 0.5)])
+def test_resize(mode, coordinates, scales):
+    attributes = {"mode": mode, "coordinate_transformation_mode": coordinates}
+    check("Resize", {"x": [1, 2, 7, 10]}, {"s": np.float32([1, 1, *scales])}, order="x - s", **attributes)
+
+
+@pytest.mark.parametrize(
+    ("op", "opset", "constants", "attributes"),
+    [
+        ("Upsample", 7, {}, {"scales": [1.0, 1.0, 2.0, 3.0]}),
+        ("Upsample", 9, {"s": np.float32([1, 1, 2, 2])}, {"mode": "linear"}),
+        ("Resize", 10, {"s": np.float32([1, 1, 0.6, 0.6])}, {}),
+        ("Softmax", 11, {}, {"axis": 2}),
+        ("LogSoftmax", 7, {}, {}),
+        ("Clip", 7, {}, {"min": -0.5, "max": 0.25}),
+        ("Pad", 7, {}, {"pads": [0, 1, 1, 2, 0, 1, 0, 1], "value": 2.0}),
+        ("Slice", 9, {}, {"starts": [1, -3], "ends": [2**63 - 1, -1], "axes": [1, 3]}),
+        ("ReduceMean", 11, {}, {"axes": [1, -1], "keepdims": 0}),
+        ("Unsqueeze", 11, {}, {"axes": [0, -1]}),
+        ("LRN", 7, {}, {"size": 3, "alpha": 0.5}),
+    ],
+)
+def test_older_opsets(op, opset, constants, attributes):
+    check(op, {"x": [2, 3, 5, 6]}, constants, opset=opset, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("op", "gates", "attributes"),
+    [
+        ("RNN", 1, {}),
+        ("GRU", 3, {}),
+        ("GRU", 3, {"linear_before_reset": 1}),
+        ("LSTM", 4, {}),
+        ("LSTM", 4, {"clip": 0.7, "input_forget": 1}),
+    ],
+)
+def test_bidirectional_recurrence_over_ragged_sequences(op, gates, attributes):
+    constants = {
+        "w": [2, gates * 4, 3],
+        "r": [2, gates * 4, 4],
+        "b": [2, gates * 8],
+        "n": np.int32([5, 2]),
+        "h": [2, 2, 4],
+    }
+    constants |= {"c": [2, 2, 4], "p": [2, 12]} if op == "LSTM" else {}
+    outputs = "y last cell" if op == "LSTM" else "y last"
+    check(op, {"x": [5, 2, 3]}, constants, outputs, hidden_size=4, direction="bidirectional", **attributes)
+
+
+@pytest.mark.parametrize(
+    ("equation", "a", "b", "macs"),
+    [
+        ("bhid,bhjd->bhij", [2, 3, 4, 5], [2, 3, 6, 5], 720),
+        ("...ij,jk", [2, 3, 4], [4, 5], 120),
+        ("i,j->ji", [3], [4], 0),
+        ("iij,jkl->k", [3, 3, 2], [2, 4, 5], 8),
+    ],
+)
+def test_einsum(equation, a, b, macs):
+    net = load(model([node("Einsum", "a b", equation=equation)], {"a": a, "b": b}))
+    assert net.macs == macs
+    assert_matches_runtime(net)
+
+
+@pytest.mark.parametrize("rows", [[1, 2], [9, 0, 3, 7, 5, 1], [-1]])
+@pytest.mark.parametrize("reduction", ["none", "add"])
+def test_scatter_to_known_places(rows, reduction):
+    inputs, constants = {"x": [10, 3], "u": [len(rows), 3]}, {"i": np.array(rows)[:, None]}
+    check("ScatterND", inputs, constants, order="x i u", reduction=reduction)
+
+
+X = {"x": [2, 3, 16]}
+MASK = {"m": np.int32([[1, 1, 1, 1, 1], [0, 1, 1, 1, 1]])}
+QUANTISED = {"s": np.float32(0.05), "z": np.uint8(120)}
+BYTES = np.random.default_rng(0).integers(0, 256, (4, 2, 8), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "constants", "more"),
+    [
+        ("BiasGelu", X, {"b": [16]}, {}),
+        ("FastGelu", X, {"b": [16]}, {}),
+        ("QuickGelu", X, {}, {}),
+        ("FusedMatMul", X, {"w": [4, 16]}, {"transB": 1, "alpha": 0.5}),
+        ("FusedGemm", {"x": [3, 4]}, {"w": [4, 5], "b": [5]}, {"activation": "LeakyRelu", "activation_alpha": 0.2}),
+        (
+            "FusedConv",
+            {"x": [1, 2, 5, 5]},
+            {"w": [3, 2, 3, 3]},
+            {"activation": "Clip", "activation_params": [0.0, 1.0]},
+        ),
+        ("SkipLayerNormalization", X, {"s": [2, 3, 16], "g": [16], "t": [16], "b": [16]}, {"outputs": "y - - sum"}),
+        ("SkipSimplifiedLayerNormalization", X, {"s": [2, 3, 16], "g": [16]}, {"outputs": "y - - sum"}),
+        ("Attention", X, {"w": [16, 48], "b": [48], "m": np.int32([3, 2])}, {"num_heads": 2}),
+        (
+            "Attention",
+            X,
+            {"w": [16, 48], "b": [48], **MASK, "p": [2, 2, 2, 2, 8]},
+            {"num_heads": 2, "unidirectional": 1, "outputs": "y now"},
+        ),
+        ("MultiHeadAttention", X, {"k": [2, 5, 16], "v": [2, 5, 16], "b": [48], **MASK}, {"num_heads": 2}),
+        ("RotaryEmbedding", X, {"p": np.array([2]), "cos": [9, 4], "sin": [9, 4]}, {"interleaved": 1}),
+        ("MatMulNBits", {"x": [3, 32]}, {"w": BYTES, "s": [8]}, {"K": 32, "N": 4, "bits": 4, "block_size": 16}),
+        (
+            "MatMulNBits",
+            {"x": [3, 32]},
+            {"w": BYTES, "s": [8], "z": BYTES[:, 0, 0]},
+            {"K": 32, "N": 4, "bits": 4, "block_size": 16},
+        ),
+        ("DynamicQuantizeMatMul", X, {"w": BYTES.reshape(16, 4), **QUANTISED, "b": [4]}, {}),
+        (
+            "MatMulIntegerToFloat",
+            {"x": ("uint8", [3, 16])},
+            {"w": BYTES.reshape(16, 4), **QUANTISED},
+            {"order": "x w s s z z"},
+        ),
+        ("QLinearSigmoid", {"x": ("uint8", [3, 16])}, QUANTISED, {"order": "x s z s z"}),
+        ("QLinearMul", {"x": ("uint8", [3, 16])}, QUANTISED, {"order": "x s z x s z s z", "tolerance": 0.004}),
+        (
+            "QLinearConcat",
+            {"x": ("uint8", [3, 4])},
+            {**QUANTISED, "t": np.float32(0.07)},
+            {"order": "s z x s z x t z", "axis": 1},
+        ),
+    ],
+)
+def test_operators_of_onnxruntime(op, inputs, constants, more):
+    check(f"ms.{op}", inputs, constants, **more)
+
+
+@pytest.mark.parametrize(("rows", "past", "window"), [(4, 0, -1), (1, 6, -1), (1, 6, 3), (5, 0, 2)])
+def test_group_query_attention(rows, past, window):
+    inputs = {"q": [1, rows, 64], "k": [1, rows, 32], "v": [1, rows, 32]}
+    inputs |= {name: [1, 2, past, 16] for name in ("pk", "pv") if past}
+    constants = {"last": np.int32([past + rows - 1]), "total": np.int32(past + rows), "cos": [9, 8], "sin": [9, 8]}
+    order = f"q k v {'pk pv' if past else '- -'} last total cos sin"
+    attributes = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "local_window_size": window}
+    check("ms.GroupQueryAttention", inputs, constants, "y keys values", order, **attributes)
+
+
+@needs_shared
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_a_model_quantised_by_onnxruntime(form, tmp_path):
+    from onnxruntime import quantization
+
+    class Samples(quantization.CalibrationDataReader):
+        samples = iter([{"input_1": np.abs(noise(1, 3, 32, 32, seed=i)) * 100} for i in range(3)])
+
+        def get_next(self):
+            return next(self.samples, None)
+
+    source, target = tmp_path / "float.onnx", tmp_path / "quantised.onnx"
+    onnx.save(onnx.version_converter.convert_version(onnx.load(SHARED / "onnx/zigzag_tiny_resnet8.onnx"), 13), source)
+    types = dict.fromkeys(("activation_type", "weight_type"), quantization.QuantType.QUInt8)
+    quantization.quantize_static(source, target, Samples(), quantization.QuantFormat[form], per_channel=True, **types)
+    net = load(target)
+    assert net.macs == 12_501_632
+    assert_matches_runtime(net, {"input_1": np.abs(noise(1, 3, 32, 32)) * 100}, tolerance=0.03)
+
+
+def test_functions_take_attributes_and_name_their_nodes():
+    inner = node("LeakyRelu", "a", "b", name="leak")
+    inner.attribute.append(helper.make_attribute_ref("alpha", onnx.AttributeProto.FLOAT, ref_attr_name="slope"))
+    function = helper.make_function("custom", "Leak", ["a"], ["b"], [inner], [helper.make_opsetid("", 20)], ["slope"])
+    nodes = [node("Leak", "x", "t", domain="custom", slope=0.5), node("Leak", "t", domain="custom", slope=3.0)]
+    net = load(model(nodes, {"x": [8]}, functions=[function]))
+    assert [n.sources for n in net.graph.nodes[1:]] == [("t/leak",), ("y/leak",)]
+    assert_matches_runtime(net)
+
+
+def typed_outputs(body, *dtypes):
+    for output, dtype in zip(body.output, dtypes, strict=True):
+        output.type.CopyFrom(helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), None))
+    return body
+
+
+def test_a_while_loop_is_unrolled_and_its_macs_counted():
+    steps = [node("MatMul", "h w", "next"), node("Less", "i two", "again"), node("Relu", "next", "seen")]
+    ports = {"i": ("int64", []), "go": ("bool", []), "h": [2, 4]}
+    body = typed_outputs(graph(steps, ports, outputs="again next seen"), bool, "float32", "float32")
+    constants = {"most": np.int64(2**63 - 1), "start": True, "two": np.int64(2), "w": noise(4, 4)}
+    net = load(model([node("Loop", "most start x", "y all", body=body)], {"x": [2, 4]}, constants, "y all"))
+    assert net.macs == 3 * 32
+    assert assert_matches_runtime(net)["all"].shape == (3, 2, 4)
+
+
+def test_a_branch_is_decided_by_a_fixed_input_or_left_to_the_host():
+    branches = {
+        f"{name}_branch": typed_outputs(graph([node(op, "x", name)], {}, outputs=name), "float32")
+        for name, op in (("then", "Exp"), ("else", "Neg"))
+    }
+    source = model([node("If", "flag", **branches)], {"x": [4], "flag": ("bool", [])})
+    with pytest.raises(CodesignError, match="--dim flag=N"):
+        load(source)
+    x = noise(4)
+    for flag, expected in ((1, np.exp(x)), (0, -x)):
+        np.testing.assert_allclose(assert_matches_runtime(load(source, {"flag": flag}), {"x": x})["y"], expected, 1e-6)
+    assert_matches_runtime(load(source, host_ops="exclude"), {"flag": np.array(True)})
+
+
+def test_shape_arithmetic_keeps_64_bits():
+    nodes = [node("Sub", "huge one", "end"), node("Slice", "x one end")]
+    net = load(model(nodes, {"x": [5]}, {"huge": np.int64([2**40 + 1]), "one": np.int64([1])}))
+    assert assert_matches_runtime(net)["y"].shape == (4,)
+
+
+def test_integers_past_32_bits_are_refused_not_wrapped():
+    with pytest.raises(CodesignError, match="1099511627776 does not fit"):
+        load(model([node("Add", "x big")], {"x": ("int64", [2])}, {"big": np.int64([1, 2**40])}))
+
+
+@needs_shared
+def test_every_operator_of_the_model_zoo_is_lowered_or_meant_for_the_host():
+    names = [line.split(",")[0] for line in (SHARED / "onnx_ops.csv").read_text().splitlines()[1:]]
+    assert {name for name in names if ("", name) not in LOWERINGS} == {"NonZero", "TopK"}

@@ -1,0 +1,39 @@
+"""The operator cases of the ONNX standard: none may give a wrong value, and nearly all that we claim must pass."""
+
+import pytest
+
+from codesign.errors import CodesignError
+from codesign.frontend.onnx.call import LOWERINGS
+from codesign.frontend.onnx.structure import all_nodes
+from codesign.ir.evaluate import evaluate
+from tests.frontend.onnx_cases import cases, load_case, mismatch
+
+pytestmark = pytest.mark.slow
+
+
+def claimed(case):
+    """Whether it has only operators that are lowered, and tensors of numbers for inputs and outputs."""
+    graph = case.model.graph
+    return all((n.domain, n.op_type) in LOWERINGS for n in all_nodes(graph.node)) and all(
+        port.type.HasField("tensor_type") and port.type.tensor_type.elem_type != 8 for port in graph.input
+    )
+
+
+def check_cases(run):
+    wrong, refused, total = {}, [], 0
+    for case in cases():
+        total += claimed(case)
+        try:
+            workload, inputs, expected = load_case(case)
+            if fault := mismatch(case, run(workload, inputs), expected):
+                wrong[case.name] = fault
+        except CodesignError:
+            refused += [case.name] * claimed(case)
+    print(f"{total - len(refused)} of {total} claimed cases pass")
+    assert not wrong
+    assert total > 1000
+    assert len(refused) <= 0.05 * total, refused
+
+
+def test_imported_graphs():
+    check_cases(lambda workload, inputs: evaluate(workload.graph, inputs))
