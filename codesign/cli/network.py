@@ -135,19 +135,20 @@ def verify(
     arrays = None if inputs is None else _read_arrays(inputs)
     net = read_network(model, dims, values, weights=weights, host_ops=host_ops)
 
-    from codesign import api
+    from codesign import verification
 
-    check = api.verify(net, design, options, arrays, seed)
-    errors = {"max_error": check.max_error, "quantization_error": check.quantization_error}
+    check = verification.verify(net, design, options, arrays, seed)
+    errors = {
+        "max_error": check.max_error,
+        "tolerance": check.tolerance,
+        "quantization_error": check.quantization_error,
+    }
     if json:
-        finite = {
-            name: float(error) if error is not None and abs(error) < float("inf") else None
-            for name, error in errors.items()
-        }
+        finite = {name: float(error) if abs(error) < float("inf") else None for name, error in errors.items()}
         say_json({"ok": bool(check.ok), **finite, "notes": list(check.notes)})
     else:
         say(f"{net.name} on {design.name}: {'ok' if check.ok else 'FAILED'}")
-        against = ("against a reference at the compiled precision", "against the original model")
+        against = ("against a reference at the compiled precision", "of that error", "against the original model")
         say_table([(name, f"{errors[name]:.3g}", text) for name, text in zip(errors, against, strict=True)], "<><")
         for note in check.notes:
             say(f"  {note}")

@@ -53,13 +53,19 @@ def read_design(arch: str, settings: list[str] | None) -> tuple[Arch, dict[str, 
         raise CodesignError(f"--set: {error}") from None
 
 
+def model_options(dims: list[str] | None, values: list[str] | None) -> dict[str, Any]:
+    return {
+        "dims": _pairs("--dim", "NAME=N", "batch=4", dims),
+        "values": _pairs("--value", "INPUT=VALUE", "rate=16000", values),
+    }
+
+
 def read_network(model: str, dims: list[str] | None, values: list[str] | None, **options: Any) -> Workload:
-    sizes = _pairs("--dim", "NAME=N", "batch=4", dims)
-    fixed = _pairs("--value", "INPUT=VALUE", "rate=16000", values)
+    options |= model_options(dims, values)
 
     from codesign.frontend import load_workload
 
-    return load_workload(model, dims=sizes, values=fixed, **options)
+    return load_workload(model, **options)
 
 
 def _pairs(flag: str, form: str, example: str, texts: list[str] | None) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from codesign.explore.study import Study
 
 ROWS = 15
+WIDTH = 100
 INTERRUPTED = 130
 
 _STATUSES = {"feasible": "feasible", "over_limit": "over a limit", "infeasible": "infeasible", "failed": "failed"}
@@ -41,6 +43,8 @@ def sweep(
         tell("\nInterrupted. The finished trials are kept, and the same command resumes.")
         raise typer.Exit(INTERRUPTED) from None
     _say_summary(result)
+    if not no_report:
+        _say_advice(result)
     names = ("pareto.csv", "trials.csv") if no_report else ("report.html", "report.pdf", "pareto.csv", "trials.csv")
     say(f"\nIn {_short(result.folder)}: {', '.join(names)}")
     if result.failures and not any(trial.simulated for trial in result.designs):
@@ -56,6 +60,7 @@ def report(
     study = load_study(folder)
     paths = [*study.write_tables(), *study.report()]
     _say_summary(study)
+    _say_advice(study)
     say(f"\nIn {_short(study.folder)}: {', '.join(Path(path).name for path in paths)}")
 
 
@@ -79,6 +84,13 @@ def _say_summary(study: Study) -> None:
     header = [[section + dot for section, dot, _ in names], [last for _, _, last in names]]
     rows = [(each.number, *(figure(each.metrics[m]) for m in metrics), *each.values.values()) for each in shown]
     say_table([*filter(any, header), *rows], ">" * len(names))
+
+
+def _say_advice(study: Study) -> None:
+    from codesign.report.sections.recommendation import verdict
+
+    if study.front:
+        say(f"\n{textwrap.fill(verdict(study, study.recommend()), WIDTH)}")
 
 
 def _short(path: Path) -> Path:
