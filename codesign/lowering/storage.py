@@ -125,6 +125,7 @@ class Memory:
         store, view = self.layout.places[node]
         assert isinstance(store.op, ops.Constant)
         type = type if node.kind == "float" else _whole_type(node)
+        order = order or tuple(range(len(view.shape)))
         key = (store, view, type, order, channel)
         if key not in self._constants:
             shape = tuple(n if stride else 1 for n, stride in zip(view.shape, view.strides, strict=True))
