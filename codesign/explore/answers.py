@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 THROUGHPUT = "throughput_per_s"
 TIMES = ("latency_s", "cycles")
+_SPEEDS = (THROUGHPUT, *TIMES)
 _BUDGETS = (AREA, "power_w", "energy_j")
 _BEND = 0.01  # a front that leaves the line between its ends by less than this share of its span is straight
 
@@ -42,7 +43,7 @@ def recommend(study: Study) -> Recommendation:
         return Recommendation(min(study.front, key=lambda trial: trial.metrics[AREA]), "only")
     budget = any(limit.max is not None and kind(limit.metric) in _BUDGETS for limit in study.constraints)
     target = any(map(_asks_for_speed, study.constraints))
-    speeds = [goal for goal in goals if kind(goal) in (THROUGHPUT, *TIMES)]
+    speeds = [goal for goal in goals if kind(goal) in _SPEEDS]
     prices = sorted((goal for goal in goals if goal not in speeds), key=lambda goal: goal != AREA)
     # With two speeds, or two prices, there is still a trade to make inside the limits.
     if len(speeds) == 1 and len(prices) == 1 and kind(prices[0]) in _BUDGETS and budget != target:
@@ -60,11 +61,16 @@ def knee(study: Study) -> Recommendation:
     study.best_trial()
     front, costs = study.front, _costs(study, study.front)
     spans = np.ptp(costs, axis=0)
-    scores = ((costs - costs.min(axis=0)) / np.where(spans > 0, spans, 1)).sum(axis=1)
-    if np.count_nonzero(spans) > 2 or scores.min() < 1 - _BEND:
+    # The speeds together weigh as much as the rest together. Otherwise area and power, which rise as one, would
+    # outvote throughput, and the knee would be the smallest design.
+    speed = np.array([kind(goal.metric) in _SPEEDS for goal in study.objectives])
+    sides = [side for side in (speed & (spans > 0), ~speed & (spans > 0)) if side.any()]
+    weights = sum((side / side.sum() * 2 / len(sides) for side in sides), np.zeros(len(spans)))
+    scores = (costs - costs.min(axis=0)) / np.where(spans > 0, spans, 1) @ weights
+    if sides and scores.min() < 1 - _BEND:
         return Recommendation(front[int(scores.argmin())], "knee")
     logs = np.sign(costs) * np.log(np.maximum(np.abs(costs), np.finfo(float).tiny))
-    return Recommendation(front[int(logs.sum(axis=1).argmin())], "ratio")
+    return Recommendation(front[int((logs @ weights).argmin())], "ratio")
 
 
 def sharing_cost(study: Study, trial: Trial) -> pd.DataFrame:

@@ -64,7 +64,7 @@ def _edges(study: Study, chosen: Trial, position: int, axis: Axis) -> Iterator[s
         who = f"{len(there)} of the {len(study.front)} designs on the front"
         who = "the only design on the front" if len(study.front) == 1 else who
         who += ", including the recommended one" if chosen in there and len(study.front) > 1 else ""
-        yield f"{axis.key} is at its {word} value, {value:g}, in {who}. A better design may lie past it: widen the range."
+        yield f"{axis.key} is at its {word} value, {value:g}, in {who}. A wider range may hold a better design."
 
 
 def _outcomes(study: Study, designs: Sequence[Trial], source: str) -> dict[Point, np.ndarray | None]:

@@ -25,7 +25,7 @@ def study_html(study: Study) -> str:
     if not study.front:
         return as_fragment([*blocks, *recommendation.nothing_feasible(study)])
     blocks += [Text(recommendation.verdict(study, study.recommend())), front.picture(study, interactive=False)]
-    return as_fragment([*blocks, front.table(study, ROWS, stability=False)])
+    return as_fragment([*blocks, front.table(study, ROWS)])
 
 
 def result_html(result: Result) -> str:

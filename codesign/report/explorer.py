@@ -21,6 +21,7 @@ def explorer_data(study: Study) -> dict[str, Any]:
     front = set(study.front)
     simulated = [trial for trial in study.designs if trial.simulated]
     trials = [*study.front, *spaced([trial for trial in simulated if trial not in front], POINTS)]
+    recommended = trials.index(study.recommend().trial) if front else None
     x, y, *more = shown_metrics(study)
     kinds = list(dict.fromkeys([AREA, *map(kind, (x, y, *more)), THROUGHPUT, "latency_s", "power_w", "energy_j"]))
     names = list(study.spec.weights) if len(study.workloads) > 1 else []
@@ -31,7 +32,7 @@ def explorer_data(study: Study) -> dict[str, Any]:
     for name in dict.fromkeys(columns):
         values = [trial.metrics[name] for trial in trials]
         label, unit = METRICS[kind(name)]
-        factor, unit = scale(unit, sorted(values)[len(values) // 2])
+        factor, unit = scale(unit, values[recommended or 0])
         metrics[name] = {
             "label": capital(label),
             "unit": unit,
@@ -54,7 +55,7 @@ def explorer_data(study: Study) -> dict[str, Any]:
         "metrics": metrics,
         "parts": [capital(part_name(part)) for part in parts],
         "front": len(study.front),  # these come first
-        "recommended": trials.index(study.recommend().trial) if front else None,
+        "recommended": recommended,
         "omitted": len(simulated) - len(trials),
         "designs": [
             {

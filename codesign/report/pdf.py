@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
 import matplotlib as mpl
 import typst
+from matplotlib.ft2font import FT2Font
 
+from codesign.errors import CodesignWarning
 from codesign.report.document import Block, Document, Picture, Table
 
 LINE = 118  # characters of a table's type that fit on a line
@@ -26,13 +30,35 @@ def as_pdf(document: Document) -> bytes:
     data = json.dumps(vars(document) | {"sections": sections}, ensure_ascii=False).encode(errors="replace").decode()
     pdf = typst.compile(
         files(__package__).joinpath("templates/report.typ").read_bytes(),
-        font_paths=[str(Path(mpl.get_data_path(), "fonts", "ttf"))],
-        # Searching the system's fonts takes time, and is needed only for scripts that DejaVu lacks.
-        ignore_system_fonts=all(char < "\u0530" or "\u2000" <= char < "\u2300" for char in set(data)),
+        font_paths=_fonts(data),
         sys_inputs={"document": data},
     )
     assert isinstance(pdf, bytes)
     return pdf
+
+
+def _fonts(text: str) -> typst.Fonts:
+    """DejaVu comes with matplotlib. The system's fonts take time to search, so they are used only if it falls short."""
+    folder = Path(mpl.get_data_path(), "fonts", "ttf")
+    missing = _lacking({char for char in set(text) if char.isprintable()}, [folder / "DejaVuSans.ttf"])
+    fonts = typst.Fonts(include_system_fonts=bool(missing), font_paths=[folder])
+    if missing := _lacking(missing, (Path(font.path) for font in fonts.fonts() if font.path)):
+        warnings.warn(
+            f"No font here has the characters {''.join(sorted(missing)[:12])}, so report.pdf shows boxes for them. "
+            "Install one that does (Noto Sans CJK for Chinese), and run `codesign report` on the study's folder.",
+            CodesignWarning,
+            stacklevel=5,
+        )
+    return fonts
+
+
+def _lacking(chars: set[str], fonts: Iterable[Path]) -> set[str]:
+    # Matplotlib's font of last resort has a box for every character.
+    for path in (path for path in fonts if chars and "LastResort" not in path.name):
+        with suppress(OSError, RuntimeError):  # FreeType cannot read every format
+            font = FT2Font(str(path))
+            chars = {char for char in chars if not font.get_char_index(ord(char))}
+    return chars
 
 
 def _for_print(block: Block) -> Iterator[Block]:
@@ -41,7 +67,8 @@ def _for_print(block: Block) -> Iterator[Block]:
     elif isinstance(block, Table):
         if block.printed is not None and len(block.rows) > block.printed:
             block = replace(block, rows=block.rows[: block.printed], caption="")
-        yield from _narrowed(block)
+        if block.rows:
+            yield from _narrowed(block)
     else:
         yield block
 

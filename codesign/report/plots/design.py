@@ -113,7 +113,7 @@ def plot_roofline(study: Study, trial: Trial, ax: Axes | None = None) -> Axes:
     ax.plot(span, np.minimum(peak, span * bandwidth), color=canvas.INK, linewidth=1.2, label=label)
     ax.set(xscale="log", yscale="log", xlim=span[[0, 2]])
     ax.set_ylim(min(ax.get_ylim()[0], peak / 10), max(ax.get_ylim()[1], peak * 1.5))
-    canvas.measure(ax.xaxis, "Intensity", "MACs a DRAM byte", [1])
+    canvas.measure(ax.xaxis, "Intensity", "MACs per DRAM byte", [1])
     canvas.measure(ax.yaxis, "Rate", "MAC/s", [peak])
     canvas.legend(ax, beside=True)
     return ax

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from codesign.explore.metrics import AREA
@@ -17,7 +19,8 @@ from codesign.report.wording import capital, name_of, number, scale, setting, se
 if TYPE_CHECKING:
     from codesign.explore.study import Study
 
-ROWS = 60
+ROWS = 24
+FOLDED_ROWS = 500
 PANELS = 12
 
 
@@ -27,7 +30,11 @@ def blocks(study: Study) -> Iterator[Block]:
     yield picture(study, interactive=True)
     if not study.front:
         return
-    yield table(study, ROWS, stability=True)
+    stability = study.stability() if any(goal.metric == AREA for goal in study.objectives) else None
+    yield table(study, ROWS, stability)
+    if len(study.front) > ROWS:
+        title = f"{min(len(study.front), FOLDED_ROWS)} designs on the front"
+        yield replace(table(study, FOLDED_ROWS, stability), title=title, printed=0)
     keys = [axis.key for axis in study.spec.space.axes if len(axis.values) > 1][:PANELS]
     if keys and len(study.front) > 1:
         yield heading("Each key along the front")
@@ -48,7 +55,7 @@ def picture(study: Study, interactive: bool) -> Picture:
     return Picture(svg, caption, explorer_data(study) if interactive else None)
 
 
-def table(study: Study, most: int, stability: bool) -> Table:
+def table(study: Study, most: int, stability: pd.Series | None = None) -> Table:
     chosen = study.recommend().trial
     trials = spaced(study.front, most, chosen)
     columns = {"Trial": [str(trial.number) for trial in trials]}
@@ -59,11 +66,10 @@ def table(study: Study, most: int, stability: bool) -> Table:
     for key in study.keys:
         if key not in same:
             columns[key.replace(".", ".\n", 1)] = [setting(trial.values[key]) for trial in trials]
-    caption = "The front" if len(trials) == len(study.front) else f"{len(trials)} of the front's {len(study.front):,}"
+    caption = "The front" if len(trials) == len(study.front) else f"{len(trials)} of {len(study.front):,} designs"
     caption += "; pareto.csv has every design and metric." + (f" All have {settings(same)}." if same else "")
-    if stability and any(goal.metric == AREA for goal in study.objectives):
-        shares = study.stability()
-        columns["Stability"] = [share(shares[trial.number]) for trial in trials]
+    if stability is not None:
+        columns["Stability"] = [share(stability[trial.number]) for trial in trials]
         caption += " Stability is how often a design stays on the front when the area coefficients are varied."
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table(list(columns), rows, ">" * len(columns), caption, trials.index(chosen))

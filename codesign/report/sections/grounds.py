@@ -135,12 +135,12 @@ def _rejected(study: Study) -> Block:
 
 def _assumptions(study: Study) -> Iterator[str]:
     yield (
-        "Times come from an event-driven simulation of the compiled program, not from RTL or silicon. They hold for this "
-        "machine model and this compiler."
+        "Times come from an event-driven simulation of the compiled program, not from RTL or silicon. They hold for "
+        "this machine model and this compiler."
     )
     yield (
-        "Area and energy are proxies, priced from a table of published and assumed coefficients. They are meant to rank "
-        "designs; an absolute figure may be off by a factor of 2. No outside figure checks the vector unit's area."
+        "Area and energy are proxies, priced from a table of published and assumed coefficients. They are meant to "
+        "rank designs; an absolute figure may be off by a factor of 2. No outside figure checks the vector unit's area."
     )
     resident = [each.name for each in study.workloads if each.options.get("weights") == "resident"]
     yield "A run starts with its inputs and weights in DRAM and ends with its outputs there" + (

@@ -11,6 +11,7 @@ import pandas as pd
 from codesign.errors import CodesignError
 from codesign.explore.answers import THROUGHPUT
 from codesign.explore.metrics import AREA
+from codesign.explore.spec import BATCH
 from codesign.explore.steps import FREE
 from codesign.explore.trial import Trial
 from codesign.report.document import Block, Items, Table, Text, heading
@@ -68,7 +69,7 @@ def blocks(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[Block]:
         yield _step_table(study, known)
     if len(unknown := steps[steps["throughput_change"].isna()]):
         groups = unknown.groupby("note", sort=False)
-        yield Items([f"{listed(map(_step, group.to_dict('records')), 3)}: {note}" for note, group in groups])
+        yield Items([f"{listed(map(_step, group.to_dict('records')), 3)} \N{EM DASH} {note}" for note, group in groups])
     yield from _next_up(study, trial)
     if len(study.workloads) > 1:
         yield heading("What sharing one chip costs")
@@ -108,7 +109,15 @@ def _step_table(study: Study, steps: pd.DataFrame) -> Table:
         ]
         for row in sorted(steps.to_dict("records"), key=order)
     ]
-    header = ["Key", "Step", "Area\n(mm²)", "Throughput", *["Worst\nworkload"] * several, "Samples/s\na mm²", "Source"]
+    header = [
+        "Key",
+        "Step",
+        "Area\n(mm²)",
+        "Throughput",
+        *["Worst\nworkload"] * several,
+        "Samples/s\nper mm²",
+        "Source",
+    ]
     caption = (
         "Steps that add area come first, the best buy on top; then those that save area, the cheapest on top. Steps do "
         f"not add up. Free: it saves area and slows no workload by {FREE:.1%}. New: it lies outside the study's space. "
@@ -120,8 +129,10 @@ def _step_table(study: Study, steps: pd.DataFrame) -> Table:
 def _next_up(study: Study, trial: Trial) -> Iterator[Block]:
     """Against the next design that is clearly faster; at the top of the front, the next that is clearly slower."""
     speed = trial.metrics[THROUGHPUT]
-    faster = [other for other in study.front if other.metrics[THROUGHPUT] > 1.1 * speed]
-    slower = [other for other in study.front if other.metrics[THROUGHPUT] < speed / 1.1]
+    # Runs of different batches cannot be set side by side.
+    alike = [other for other in study.front if other.values.get(BATCH) == trial.values.get(BATCH)]
+    faster = [other for other in alike if other.metrics[THROUGHPUT] > 1.1 * speed]
+    slower = [other for other in alike if other.metrics[THROUGHPUT] < speed / 1.1]
     other = min(faster or slower, key=lambda other: abs(other.metrics[THROUGHPUT] - speed), default=None)
     if other is None:
         return
@@ -135,8 +146,8 @@ def _next_up(study: Study, trial: Trial) -> Iterator[Block]:
     differences = {key: value for key, value in other.values.items() if value != trial.values[key]}
     area, throughput = (change(other.metrics[metric] / trial.metrics[metric] - 1) for metric in (AREA, THROUGHPUT))
     yield Text(
-        f"Trial {other.number} is the nearest design on the front that is over 10% {'faster' if faster else 'slower'}. "
-        f"It has {settings(differences)}, for {area} area and {throughput} throughput."
+        f"Trial {other.number} lies further {'up' if faster else 'down'} the front. It has {settings(differences)}, "
+        f"for {area} area and {throughput} throughput."
     )
     rows = [
         [

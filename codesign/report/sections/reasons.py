@@ -49,7 +49,7 @@ def findings(study: Study, trial: Trial) -> Iterator[str]:
 
 def blocks(study: Study, trial: Trial) -> Iterator[Block]:
     yield _workloads(study, trial)
-    height = 0.95 + 0.24 * len(study.workloads)
+    height = min(1.1 + 0.19 * len(study.workloads), 9)
     try:
         svg = as_svg(lambda figure: design_plots.plot_time_split(study, trial, figure.subplots()), height)
     except CodesignError:
@@ -68,7 +68,9 @@ def blocks(study: Study, trial: Trial) -> Iterator[Block]:
         which = f"The {TIMELINES} workloads of most weight. " if len(layers) > TIMELINES else ""
         yield Picture(svg, f"{which}A timeline: each layer is as wide as it takes, and is split in the same way.")
     yield heading("Roofline")
-    svg = as_svg(lambda figure: design_plots.plot_roofline(study, trial, figure.subplots()), max(3, height * 0.65))
+    svg = as_svg(
+        lambda figure: design_plots.plot_roofline(study, trial, figure.subplots()), max(3, min(height * 0.8, 4.2))
+    )
     caption = "The roof is the arrays' peak and the sustained DRAM bandwidth. A large marker is a whole run."
     if layers and len(layers) <= 6:
         caption += (

@@ -30,6 +30,15 @@ if TYPE_CHECKING:
     from codesign.explore.study import Study
 
 NEARLY = 0.05  # of the throughput, that an alternative may give up
+_IN_WORDS = (
+    "cores",
+    "matrix.rows",
+    "matrix.cols",
+    "vector.slots",
+    "vector.lanes",
+    "scratchpad.size_kb",
+    "dma.bandwidth_gb_s",
+)
 
 
 def blocks(study: Study, steps: pd.DataFrame) -> Iterator[Block]:
@@ -43,7 +52,7 @@ def blocks(study: Study, steps: pd.DataFrame) -> Iterator[Block]:
             "alone; power is the highest among them."
         )
     yield Items([*_frugal(study, trial), *reasons.findings(study, trial), *outlook.findings(study, trial, steps)])
-    if cautions := _cautions(study, trial):
+    if cautions := _cautions(study):
         yield Items(cautions, "cautions")
     yield heading("The design")
     options = {key: value for key, value in trial.values.items() if key == "batch" or key.startswith("compiler.")}
@@ -62,7 +71,7 @@ def verdict(study: Study, choice: Recommendation) -> str:
     if feasible == 1:
         why = "It is the only feasible design that was simulated, so nothing here shows that it is a good one."
     elif choice.rule == "only":
-        why = f"{among}, none is better in {goals.replace(' and ', ' or ') if len(study.objectives) > 1 else goals}."
+        why = f"{among}, none is better in {' or '.join(name_of(goal.metric) for goal in study.objectives)}."
     elif choice.metric is not None:
         best = "highest" if kind(choice.metric) == THROUGHPUT else "lowest"
         why = f"{among}, it has the {best} {name_of(choice.metric)}."
@@ -74,7 +83,23 @@ def verdict(study: Study, choice: Recommendation) -> str:
         why += f" It meets the study's {'limit' if len(study.constraints) == 1 else 'limits'}: {limits}."
     elif choice.rule in ("knee", "ratio"):
         why += " The study sets no limit; a budget or a target may call for another point."
-    return f"We recommend trial {trial.number}" + (f": {settings(trial.values)}. " if trial.values else ". ") + why
+    figures = f"{amount(THROUGHPUT, trial.metrics[THROUGHPUT])} in {amount(AREA, trial.metrics[AREA])}"
+    return f"We recommend trial {trial.number}, with {_features(study, trial)}. It gives {figures}. {why}"
+
+
+def _features(study: Study, trial: Trial) -> str:
+    """The design's main resources in words, swept or not, then its other swept keys."""
+    arch = study.arch(trial)
+    matrix, vector, size = arch.matrix, arch.vector, arch.scratchpad.size_kb
+    core = [
+        f"a matrix unit of {matrix.rows} \N{MULTIPLICATION SIGN} {matrix.cols}",
+        f"{counted(vector.slots, 'vector slot')} of {counted(vector.lanes, 'lane')}",
+        f"{size / 1024:g} MB of scratchpad" if size % 1024 == 0 else f"{size:,g} KB of scratchpad",
+    ]
+    parts = core if arch.cores == 1 else [f"{arch.cores} cores (each with {listed(core)})"]
+    rest = {key: value for key, value in trial.values.items() if key not in _IN_WORDS}
+    text = listed([*parts, f"{arch.dma.bandwidth_gb_s:,g} GB/s to DRAM"])
+    return f"{text} ({settings(rest)})" if rest else text
 
 
 def nothing_feasible(study: Study) -> Iterator[Block]:
@@ -120,12 +145,10 @@ def _frugal(study: Study, trial: Trial) -> Iterator[str]:
         yield f"Trial {other.number} gives {share(kept)} of this throughput in {share(saved)} less area."
 
 
-def _cautions(study: Study, trial: Trial) -> list[str]:
-    cautions = [
-        f"Part of {listed(names)} is left to the host, and that work is not in these figures."
-        for names in [list(grounds.host_notes(study))]
-        if names
-    ]
+def _cautions(study: Study) -> list[str]:
+    cautions = []
+    if hosted := grounds.host_notes(study):
+        cautions.append(f"Part of {listed(hosted)} is left to the host, and that work is not in these figures.")
     if len(study.designs) < min(study.spec.trials, study.spec.space.size):
         cautions.append(f"The sweep has {len(study.designs):,} of the {study.spec.trials:,} trials that it asks for.")
     return [*cautions, *study.range_warnings(), *study.warnings]
@@ -137,7 +160,7 @@ def _alternatives(study: Study, chosen: Trial) -> Table:
         ("recommended", chosen),
         ("smallest", min(front, key=lambda trial: trial.metrics[AREA])),
         (f"within {NEARLY:.0%}", _nearly_as_fast(study, chosen)),
-        ("most a mm²", max(front, key=lambda trial: trial.metrics[THROUGHPUT] / trial.metrics[AREA])),
+        ("best per mm²", max(front, key=lambda trial: trial.metrics[THROUGHPUT] / trial.metrics[AREA])),
         *([("knee", bend.trial)] if (bend := study.knee()).rule == "knee" else []),
         ("fastest", max(front, key=lambda trial: trial.metrics[THROUGHPUT])),
     ]

@@ -28,25 +28,37 @@
 #let caption(string) = if string != "" { block(above: 6pt, text(7.5pt, muted, wrapped(string))) }
 #let items(strings) = list(spacing: 0.9em, ..strings.map(wrapped))
 
-#let set-table(it) = block(breakable: it.rows.len() > 14, above: 10pt, below: 12pt, {
-  set text(7.2pt)
-  set par(leading: 0.5em)
-  if it.title != "" { block(sticky: true, below: 4pt, text(8pt, strong(wrapped(it.title)))) }
+#let ruled(it, pad, tight) = {
   let aligns = it.align.clusters()
   // Figures keep their width; the longest column of text takes what is left.
   let lengths = range(aligns.len()).map(x => if aligns.at(x) == "<" { calc.max(0, ..it.rows.map(row => row.at(x).len())) } else { -1 })
   let widest = lengths.position(length => length == calc.max(..lengths))
-  block(sticky: it.caption != "", table(
-    columns: range(aligns.len()).map(x => if x == widest { 1fr } else { auto }),
+  table(
+    columns: range(aligns.len()).map(x => if x == widest and tight { 1fr } else { auto }),
     align: (x, y) => (if aligns.at(x) == "<" { left } else { right }) + (if y == 0 { bottom } else { top }),
-    inset: (x: 4pt, y: 3.4pt),
+    inset: (x, y) => (
+      left: if x == 0 { 4pt } else { pad }, right: if x == aligns.len() - 1 { 4pt } else { pad }, y: 3.4pt,
+    ),
     stroke: (x, y) => (bottom: if y == 0 { 0.6pt + ink } else { 0.3pt + rule }),
     fill: (x, y) => if y - 1 == it.marked { rgb("#e3f1fa") },
     table.header(..it.header.map(cell => text(muted, wrapped(cell)))),
     ..it.rows.enumerate().map(((y, row)) => row.map(cell => {
       if y == it.marked { strong(wrapped(cell)) } else { wrapped(cell) }
     })).flatten(),
-  ))
+  )
+}
+
+#let set-table(it) = block(breakable: it.rows.len() > 14, above: 10pt, below: 12pt, {
+  if it.title != "" { block(sticky: true, below: 4pt, text(8pt, strong(wrapped(it.title)))) }
+  {
+    set text(7.2pt)
+    set par(leading: 0.5em)
+    // What the line has to spare is shared among the columns.
+    context {
+      let spare = 180mm - measure(ruled(it, 4pt, false)).width
+      if spare > 0pt { ruled(it, 4pt + 0.499 * spare / calc.max(2, it.header.len() - 1), false) } else { ruled(it, 4pt, true) }
+    }
+  }
   caption(it.caption)
 })
 

@@ -1,0 +1,116 @@
+"""The page in headless Chromium."""
+
+import shutil
+
+import pytest
+
+from codesign.arch import load_arch
+from tests.report.studies import AWKWARD, named, swept
+
+playwright = pytest.importorskip("playwright.sync_api", reason="needs the browser extra")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on the PATH"),
+    pytest.mark.filterwarnings("ignore:No font here"),
+]
+
+SPACE = {
+    "matrix.rows": [8, 16, 64],
+    "matrix.cols": {"same_as": "matrix.rows"},
+    "dma.bandwidth_gb_s": [2, 8, 32],
+    "vector.special": [[], ["exp", "rsqrt"]],
+    "scratchpad.bytes_per_cycle": [None, 64],
+    "compiler.fusion": [False],
+}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    workloads = ["attention", *named(*AWKWARD)]
+    found = swept(tmp_path_factory.mktemp("page"), name=AWKWARD[0] + AWKWARD[2], workloads=workloads, space=SPACE)
+    found.report()
+    return found
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser, study):
+    """Whatever a test does, the page must ask the network for nothing and complain of nothing."""
+    page, faults = browser.new_page(viewport={"width": 1366, "height": 768}, offline=True), []
+    page.on(
+        "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url)
+    )
+    page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.goto((study.folder / "report.html").as_uri())
+    page.wait_for_selector("#plot .point")
+    yield page
+    page.close()
+    assert not faults
+
+
+def point_at(page, trial):
+    page.locator("#plot").scroll_into_view_if_needed()
+    position = page.evaluate(
+        """([x, y]) => {
+            const plot = document.getElementById("plot"), box = plot.getBoundingClientRect();
+            const {xaxis, yaxis} = plot._fullLayout;
+            return [box.left + xaxis._offset + xaxis.d2p(x), box.top + yaxis._offset + yaxis.d2p(y)];
+        }""",
+        [trial.metrics["area_mm2"], trial.metrics["throughput_per_s"]],
+    )
+    page.mouse.move(*position, steps=3)
+    return position
+
+
+def test_hover_shows_the_keys_and_a_click_saves_the_design(page, study, tmp_path):
+    trial = study.front[0]
+    assert trial is not study.recommend().trial
+    position = point_at(page, trial)
+    label = page.locator("#plot .hovertext")
+    playwright.expect(label).to_contain_text(f"Trial {trial.number}Area")
+    playwright.expect(label).to_contain_text(f"matrix.rows: {trial.values['matrix.rows']}")
+    page.mouse.click(*position)
+    playwright.expect(page.locator("#design-title")).to_have_text(f"Trial {trial.number}")
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "saved.yaml")
+    saved = load_arch(tmp_path / "saved.yaml")
+    assert saved == study.arch(trial) and saved.name == study.arch(trial).name
+    assert "# Simulated with compiler.fusion = false" in (tmp_path / "saved.yaml").read_text()
+
+
+def test_limits_filter_the_designs_and_find_what_python_finds(page, study):
+    page.fill("#limit-area_mm2", "5")
+    within = sum(trial.simulated and trial.metrics["area_mm2"] <= 5 for trial in study.designs)
+    assert 0 < within < len(study.designs)
+    status = page.locator("#status")
+    playwright.expect(status).to_contain_text(f"{within} of {len(study.designs)} designs")
+    playwright.expect(status).to_contain_text(f"Best throughput: trial {study.best_trial(max_area_mm2=5).number} ")
+    assert page.evaluate("document.getElementById('plot').data.flatMap(t => t.customdata ?? []).length") == within
+    page.fill("#limit-throughput_per_s", "1e9")
+    playwright.expect(status).to_contain_text("0 of")
+
+
+@pytest.mark.parametrize("name", ["attention", AWKWARD[0]])
+def test_choosing_a_workload_plots_its_own_figures(page, study, name):
+    page.select_option("#workload", label=name)
+    drawn = page.evaluate("document.getElementById('plot').data.find(t => t.name == 'Front').y")
+    assert drawn == pytest.approx(list(study.pareto[f"{name}.throughput_per_s"]), rel=1e-5)
+    playwright.expect(page.locator("#design-facts")).to_contain_text(name)
+
+
+@pytest.mark.parametrize("width", [1366, 360])
+def test_the_page_is_no_wider_than_the_screen(page, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    page.reload()
+    page.wait_for_selector("#plot .point")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

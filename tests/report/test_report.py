@@ -1,0 +1,161 @@
+"""Both files, read back as a reader's software would."""
+
+import base64
+import io
+import itertools
+import json
+import random
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+import typst
+from pypdf import PdfReader
+
+import codesign as cd
+from codesign.errors import CodesignWarning
+from codesign.explore.trial import Record
+from codesign.report.document import Document, Section, Table
+from codesign.report.pdf import as_pdf
+from tests.explore.toy import LARGE, Toy, toy_spec, toy_sweep
+from tests.report.studies import AWKWARD, layer, named, on_paper, run, swept, written
+
+pytestmark = pytest.mark.filterwarnings("ignore:No font here")
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.pictures, self.data = [], [], [], None
+        self.feed(html)
+        self.text = " ".join(" ".join(self.texts).split())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        if tag == "img":
+            svg = ElementTree.fromstring(base64.b64decode(dict(attrs)["src"].partition(",")[2]))
+            self.pictures.append([text.text or "" for text in svg.iterfind(".//{*}text")])
+
+    def handle_data(self, data):
+        if self.cdata_elem is None:
+            self.texts.append(data)
+        elif data.startswith('{"name"'):
+            self.data = json.loads(data)
+
+
+def read(study):
+    html, pdf = study.report()
+    printed = " ".join(" ".join(page.extract_text() for page in PdfReader(pdf).pages).split())
+    page = Page(html.read_text(encoding="utf-8"))
+    assert not re.search(r"\b(nan|inf|None(?!\.))\b", f"{page.text} {printed}")
+    return page, printed
+
+
+def test_both_files_open_with_the_recommendation_and_its_figures(tmp_path):
+    points = [(1, 10, 40), (2, 50, 200), (3.9, 51, 204), (5, 900, 900)]
+    layers = {2: {"a": [layer("x", 30, split=(1, 0, 2, 0))], "b": [layer("y", 40, split=(3, 1, 0, 0))]}}
+    study = on_paper(tmp_path, points, layers, workloads=["a", "b"], constraints={"area_mm2": {"max": 4}})
+    page, printed = read(study)
+    for text in (page.text, printed):
+        opening = text[: text.index("The design ")]
+        assert "We recommend trial 2, with a matrix unit of 32 \N{MULTIPLICATION SIGN} 32, 3 vector slots" in opening
+        assert "It gives 102 samples/s in 3.90 mm². Of the 3 feasible designs" in opening
+        assert "area at most 4 mm²" in opening
+        assert "Trial 1 gives 98% of this throughput in 49% less area." in opening
+        assert "goes to the matrix unit in b (75%); to DRAM transfers in a (67%)" in opening
+        assert "area_mm2 is 5, above the limit of 4" in text
+        assert "codesign sweep study.yaml" in text
+    assert not any(each.images for each in PdfReader(tmp_path / "report.pdf").pages)
+
+
+def test_one_design_is_not_oversold_and_reports_the_same_twice(tmp_path):
+    study = swept(tmp_path, space={"matrix.rows": [32]})
+    page, printed = read(study)
+    assert "nothing here shows that it is a good one" in page.text and "a good one" in printed
+    assert "knee" not in page.text
+    first = [(tmp_path / name).read_bytes() for name in ("report.html", "report.pdf")]
+    assert [path.read_bytes() for path in study.report()] == first
+
+
+@pytest.mark.parametrize(
+    ("limits", "miss"),
+    [
+        ({"area_mm2": {"max": 0.5}}, "Its area is 1.00 mm², which misses the limit (area at most 0.5 mm²) by 100%"),
+        ({"latency_s": {"max": 0.008}}, "Its latency is 10.0 ms, which misses the limit (latency at most 8 ms) by 25%"),
+    ],
+)
+def test_none_feasible_gives_the_nearest_miss(tmp_path, limits, miss):
+    page, printed = read(on_paper(tmp_path, [(1, 10), (2, 20), (3, 15), (5, 100)], constraints=limits))
+    for text in (page.text, printed):
+        assert miss in text and "We recommend" not in text
+
+
+def test_a_sweep_that_only_met_bugs_and_one_with_no_trial_still_report(tmp_path):
+    with pytest.warns(CodesignWarning):
+        broken = toy_sweep(tmp_path / "bug", {"space": {"matrix.rows": [8]}}, Toy(bug_at_rows=8))
+    assert "IndexError: a planted bug" in read(broken)[1]
+    assert "no finished trial" in read(written(tmp_path / "empty", []))[1]
+
+
+def test_names_stay_text(tmp_path):
+    title = " ".join(AWKWARD)
+    page, printed = read(swept(tmp_path, name=title, workloads=named(*AWKWARD), space={"matrix.rows": [8, 32]}))
+    assert page.tags.count("script") == 3 and "b" not in page.tags
+    assert page.data["workloads"] == AWKWARD and title in page.text
+    for name in AWKWARD:
+        assert f"{name}/block0" in page.text
+        assert sum(name in [text.strip() for text in texts] for texts in page.pictures) == 4
+        assert name in printed or not name.isascii()
+
+
+def test_the_pdf_has_chinese_or_says_that_it_cannot(recwarn, monkeypatch):
+    document = Document("卷积网络", "", [])
+    if "卷积网络" not in PdfReader(io.BytesIO(as_pdf(document))).pages[0].extract_text():
+        assert recwarn.pop(CodesignWarning)
+    fonts = typst.Fonts
+    monkeypatch.setattr(typst, "Fonts", lambda **options: fonts(**options | {"include_system_fonts": False}))
+    with pytest.warns(CodesignWarning, match="No font here has the characters 卷"):
+        as_pdf(document)
+
+
+def test_a_table_too_wide_for_the_page_loses_no_column():
+    header = [f"column_number_{column}" for column in range(20)]
+    table = Table(header, [[f"cell{column}." for column in range(20)]], ">" * 20)
+    (page,) = PdfReader(io.BytesIO(as_pdf(Document("wide", "", [Section("s", [table])])))).pages
+    assert all(cell in page.extract_text() for cell in (*header, *table.rows[0]))
+
+
+@pytest.mark.slow
+def test_5000_trials_of_20_workloads_and_three_objectives(tmp_path):
+    space = LARGE | {"vector.lanes": [8, 16, 32], "matrix.dataflow": ["ws", "os"]}
+    names = [f"network{index}" for index in range(20)]
+    keys = {"space": space, "workloads": names, "objectives": ["area_mm2", "throughput_per_s", "power_w"]}
+    spec, chance, records = toy_spec(keys), random.Random(0), []
+    for point in itertools.islice(spec.space.shuffled(0), 5000):
+        arch = spec.arch_of(values := spec.space.values(point))
+        speed, power = 100 * arch.area_mm2**0.5 * chance.uniform(0.3, 1), chance.uniform(1, 3)
+        sides = [{name: run(speed * chance.uniform(0.8, 1), power) for name in names} for _ in range(2)]
+        records.append(Record(values, arch.area_breakdown, *sides))
+    number = written(tmp_path / "first", records, **keys).recommend().trial.number
+    layers = {
+        name: [layer(f"/encoder/layer.{i}/{name}", 100 + i, split=(i % 7, 2, 3, 1)) for i in range(900)]
+        for name in names
+    }
+    page, printed = read(written(tmp_path / "second", records, {number: layers}, **keys))
+    assert (tmp_path / "second" / "report.html").stat().st_size < 10e6
+    assert len(page.data["designs"]) == 5000
+    assert all(f"{name}.throughput_per_s" in page.data["metrics"] and name in printed for name in names)
+
+
+def test_a_real_sweep_reports_what_the_simulator_says(tmp_path):
+    workloads = [{"model": "conv", "dims": {"h": 14, "w": 14, "c": 32, "k": 32}}, "softmax"]
+    study = cd.sweep({"workloads": workloads, "space": {"matrix.rows": [8, 32]}}, tmp_path, jobs=1, progress=False)
+    page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "not evaluated" not in page.text and "Where the time goes" in page.text
+    trial, split = study.recommend().trial, study.time_split()
+    for name in ("conv", "softmax"):
+        result = cd.simulate(cd.compile(study.load_workload(name), study.arch(trial)))
+        assert split.loc[name].drop("cycles").sum() == split.loc[name, "cycles"] == result.cycles
+        assert f"{name} 1 {result.latency_s * 1e6:#.3g}".rstrip(".") + " µs" in page.text
+    assert split.loc["softmax", "matrix_time"] == 0 < split.loc["conv", "matrix_time"]
