@@ -1,0 +1,38 @@
+"""Settings that hold for every test."""
+
+import os
+
+import pytest
+
+from codesign.paths import cache_folder
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # There is already a process for each core.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests neither read nor add to the user's cached results. They share only Numba's code, which is slow to make."""
+    compiled, folder = cache_folder("numba").resolve(), tmp_path_factory.mktemp("cache")
+    compiled.mkdir(parents=True, exist_ok=True)
+    (folder / "numba").symlink_to(compiled, target_is_directory=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CODESIGN_CACHE_DIR", str(folder))
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """`make test` has no extras and `make test-slow` takes only slow tests, so neither would ever run such a test."""
+    report = yield
+    skipped_by_import = report.skipped and any(entry.name == "importorskip" for entry in _frames(call))
+    if skipped_by_import and not item.get_closest_marker("slow"):
+        report.outcome, report.longrepr = "failed", "This test needs an extra, so mark it @pytest.mark.slow."
+    return report
+
+
+def _frames(call):
+    return call.excinfo.traceback if call.excinfo else ()
