@@ -1,0 +1,193 @@
+"""TFLite's products, windows and recurrent layers. Its tensors have their channels last."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from codesign.frontend import limits
+from codesign.frontend.lowering import slices, windows
+from codesign.frontend.lowering.indexing import UnsupportedError
+from codesign.frontend.lowering.resize import Sampling, resize_axis
+from codesign.frontend.lowering.windows import Axis
+from codesign.frontend.tflite.ops import ACTIVATIONS, Call, Lowering, activated
+from codesign.ir import builder as b
+from codesign.ir import composites
+from codesign.ir.expr import apply as call
+from codesign.ir.graph import Node
+
+_SAME = 0  # of the schema's Padding
+
+
+def _first(x: Node) -> Node:
+    return b.moveaxis(x, -1, 1)
+
+
+def _last(x: Node) -> Node:
+    return b.moveaxis(x, 1, -1)
+
+
+def _axes(c: Call, sizes: Sequence[int], lengths: Sequence[int]) -> list[Axis]:
+    axes = [
+        Axis(size, c.option(f"stride{letter}"), c.option(f"dilation{letter}Factor", 1))
+        for size, letter in zip(sizes, "DHW"[-len(sizes) :], strict=True)
+    ]
+    return [a.same(n) if c.option("padding") == _SAME else a for a, n in zip(axes, lengths, strict=True)]
+
+
+def _conv(order: Sequence[int], c: Call) -> Node:
+    """`order` makes the weights [filters, channels of a group, taps...]."""
+    w = b.transpose(c[1], order)
+    y = windows.conv(_first(c.x), w, _axes(c, w.shape[2:], c.x.shape[1:-1]), c.x.shape[-1] // w.shape[1])
+    return activated(c, _last(y), c.optional(2))
+
+
+def _conv_transpose(order: Sequence[int], c: Call) -> Node:
+    x, w, lengths = c[2], b.transpose(c[1], order), c.ints(0)[1:-1]
+    axes = [
+        replace(a, after=(n - 1) * a.stride + a.span - a.before - length)
+        for a, n, length in zip(_axes(c, w.shape[2:], lengths), x.shape[1:-1], lengths, strict=True)
+    ]
+    return activated(c, _last(windows.conv_transpose(_first(x), w, axes)), c.optional(3))
+
+
+def _pool(kind: str, c: Call) -> Node:
+    x, axes = _first(c.x), _axes(c, (c.options.filterHeight, c.options.filterWidth), c.x.shape[1:-1])
+    if kind == "l2":
+        return activated(c, _last(b.elementwise("sqrt", windows.average_pool(b.mul(x, x), axes))))
+    return activated(c, _last(windows.pool("max", x, axes) if kind == "max" else windows.average_pool(x, axes)))
+
+
+def _dense(x: Node, w: Node) -> Node:
+    return b.matmul(x, b.transpose(w, (1, 0)))
+
+
+def _fully_connected(c: Call) -> Node:
+    if c.option("weightsFormat"):
+        raise UnsupportedError("its weights are shuffled for a CPU")
+    x = c.x if c.option("keepNumDims") else b.reshape(c.x, (-1, c[1].shape[-1]))
+    return activated(c, _dense(x, c[1]), c.optional(2))
+
+
+def _batch_matmul(c: Call) -> Node:
+    left, right = (b.moveaxis(c[i], -1, -2) if c.option(flag) else c[i] for i, flag in enumerate(("adjX", "adjY")))
+    return b.matmul(left, right)
+
+
+def _resize(mode: str, c: Call) -> Node:
+    if c.option("alignCorners"):
+        how = Sampling(mode, "align_corners", "round_prefer_ceil")
+    elif c.option("halfPixelCenters"):
+        how = Sampling(mode, "half_pixel" if mode == "linear" else "tf_half_pixel_for_nn", "floor")
+    else:
+        how = Sampling(mode, "asymmetric", "floor")
+    height, width = c.ints(1)
+    return resize_axis(resize_axis(c.x, 1, height, how), 2, width, how)
+
+
+def _l2_normalise(c: Call) -> Node:
+    total = b.reduce("add", b.mul(c.x, c.x), [-1])
+    return b.mul(c.x, b.map(lambda s: call("rsqrt", b.maximum(s, 1e-12)), total))
+
+
+def _local_response(c: Call) -> Node:
+    o, squares = c.options, b.reshape(b.mul(c.x, c.x), (1, -1, c.x.shape[-1]))
+    radius = min(o.radius, c.x.shape[-1])
+    total = b.reshape(windows.pool("add", squares, [Axis(2 * radius + 1, before=radius, after=radius)]), c.x.shape)
+    return b.map(lambda x, total: x * call("pow", total * o.alpha + o.bias, -o.beta), c.x, total)
+
+
+def _length(c: Call) -> int:
+    steps = 1 if len(c.x.shape) == 2 else c.x.shape[0 if c.option("timeMajor") else 1]
+    limits.check("the steps of a recurrent layer", steps, limits.STEPS)
+    return steps
+
+
+def _at(c: Call, x: Node, step: int) -> Node:
+    """One step of a sequence; the operators that do a single step have no axis of time."""
+    return x if len(x.shape) == 2 else slices.pick(x, 0 if c.option("timeMajor") else 1, step)
+
+
+def _sequence(c: Call, steps: Sequence[Node]) -> Node:
+    return steps[0] if len(c.x.shape) == 2 else slices.stack(steps, 0 if c.option("timeMajor") else 1)
+
+
+def _rnn(c: Call) -> list[Node]:
+    fed, states = _dense(c.x, c[1]), [c[4]]
+    for step in range(_length(c)):
+        states.append(activated(c, b.add(_dense(states[-1], c[2]), _at(c, fed, step)), c[3]))
+    return [_sequence(c, states[1:]), states[-1]]
+
+
+def _lstm(c: Call) -> list[Node]:
+    """Operands 1, 5, 12 and 20 each begin a row of four: the input, forget, cell and output gates."""
+    if c.option("kernelType") or c.option("diagonalRecurrentTensors"):
+        raise UnsupportedError("only the full kernel, with dense weights, is supported")
+    gates = [g for g in range(4) if c.optional(1 + g)]
+    fed = _dense(c.x, b.concat([c[1 + g] for g in gates], 0))
+    recurrent = b.concat([c[5 + g] for g in gates], 0)
+    function = ACTIVATIONS[c.option("fusedActivationFunction")]
+    sigmoid = partial(b.elementwise, "sigmoid")
+    hidden, cell = b.reshape(c[18], (-1, recurrent.shape[1])), b.reshape(c[19], (-1, c[2].shape[0]))
+
+    def gate(total: Node, g: int, cell: Node) -> Node:
+        x = b.split(total, len(gates), -1)[gates.index(g)]
+        if g != 2 and (peephole := c.optional(9 + min(g, 2))):
+            x = b.map(lambda x, w, cell: x + w * cell, x, peephole, cell)
+        if gain := c.optional(20 + g):
+            x = composites.layer_norm(x, gain, eps=1e-8)
+        return b.add(x, c[12 + g])
+
+    def clipped(x: Node, limit: float) -> Node:
+        return b.map(lambda x: b.clamp(x, -limit, limit), x) if limit > 0 else x
+
+    results = []
+    for step in range(_length(c)):
+        total = b.add(_dense(hidden, recurrent), _at(c, fed, step))
+        forget = sigmoid(gate(total, 1, cell))
+        admit = sigmoid(gate(total, 0, cell)) if 0 in gates else b.sub(1.0, forget)
+        cell = b.map(lambda f, old, i, new: f * old + i * function(new), forget, cell, admit, gate(total, 2, cell))
+        cell = clipped(cell, c.option("cellClip"))
+        hidden = b.mul(sigmoid(gate(total, 3, cell)), b.map(function, cell))
+        if projection := c.optional(16):
+            hidden = clipped(b.add(_dense(hidden, projection), c.optional(17) or 0.0), c.option("projClip"))
+        results.append(hidden)
+    return [_sequence(c, results), b.reshape(hidden, c[18].shape), b.reshape(cell, c[19].shape)]
+
+
+def _svdf(c: Call) -> list[Node]:
+    """A filter over features, and then one over the last few of its results."""
+    (filters, memory), batch = c[2].shape, c.x.shape[0]
+    newest = slices.unsqueeze(_dense(c.x, c[1]), -1)
+    past = b.reshape(c[4], (batch, filters, memory))
+    state = b.concat([b.take(past, 2, 1, memory - 1), newest], 2) if memory > 1 else newest
+    taps = b.reshape(c[2], (-1, c.options.rank * memory, 1))
+    y = b.matmul(b.reshape(state, (batch, taps.shape[0], 1, -1)), taps)
+    return [activated(c, b.reshape(y, (batch, -1)), c.optional(3)), b.reshape(state, c[4].shape)]
+
+
+LAYERS: dict[str, Lowering] = {
+    "CONV_2D": partial(_conv, (0, 3, 1, 2)),
+    "DEPTHWISE_CONV_2D": partial(_conv, (3, 0, 1, 2)),
+    "CONV_3D": partial(_conv, (4, 3, 0, 1, 2)),
+    "TRANSPOSE_CONV": partial(_conv_transpose, (3, 0, 1, 2)),
+    "CONV_3D_TRANSPOSE": partial(_conv_transpose, (4, 3, 0, 1, 2)),
+    "FULLY_CONNECTED": _fully_connected,
+    "BATCH_MATMUL": _batch_matmul,
+    "AVERAGE_POOL_2D": partial(_pool, "average"),
+    "L2_POOL_2D": partial(_pool, "l2"),
+    "RESIZE_BILINEAR": partial(_resize, "linear"),
+    "L2_NORMALIZATION": _l2_normalise,
+    "LOCAL_RESPONSE_NORMALIZATION": _local_response,
+    "RNN": _rnn,
+    "UNIDIRECTIONAL_SEQUENCE_RNN": _rnn,
+    "LSTM": _lstm,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
+    "SVDF": _svdf,
+}
+# These choose among their operand's values.
+CHOICES: dict[str, Lowering] = {
+    "MAX_POOL_2D": partial(_pool, "max"),
+    "RESIZE_NEAREST_NEIGHBOR": partial(_resize, "nearest"),
+}

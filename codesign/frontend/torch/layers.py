@@ -1,0 +1,273 @@
+"""ATen's products, windows, norms, attention and recurrent layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from codesign.frontend import limits
+from codesign.frontend.lowering import slices, windows
+from codesign.frontend.lowering.resize import Sampling, resize_axis
+from codesign.frontend.lowering.windows import Axis
+from codesign.frontend.torch.elementwise import Lowering
+from codesign.ir import builder as b
+from codesign.ir import composites
+from codesign.ir.expr import apply as call
+from codesign.ir.graph import Node
+
+Sizes = Sequence[int]
+
+
+def _refuse_training(training: object) -> None:
+    if training:
+        raise ValueError("it was exported for training. Call eval() on the module first")
+
+
+def _each(values: Sizes | int, rank: int) -> list[int]:
+    given = [values] if isinstance(values, int) else list(values)
+    return given * rank if len(given) == 1 else given
+
+
+def _axes(rank: int, size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes | int = 1) -> list[Axis]:
+    columns = (_each(values, rank) for values in (size, stride or size, dilation, padding))
+    return [Axis(n, step, gap, pad, pad) for n, step, gap, pad in zip(*columns, strict=True)]
+
+
+def _per_channel(v: Node | None, x: Node) -> Node | None:
+    return v and b.along(v, 1, len(x.shape))
+
+
+def _linear(x: Node, w: Node, bias: Node | None = None) -> Node:
+    return b.add(b.matmul(x, b.moveaxis(w, 0, -1)), bias or 0.0)
+
+
+def _add_product(bias: Node, x: Node, y: Node, beta: float = 1, alpha: float = 1) -> Node:
+    return b.map(lambda y, bias: y * alpha + bias * beta if beta else y * alpha, b.matmul(x, y), bias)
+
+
+def _convolution(
+    x: Node,
+    w: Node,
+    bias: Node | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    transposed: bool,
+    extra: Sizes,
+    groups: int,
+) -> Node:
+    axes = _axes(len(w.shape) - 2, w.shape[2:], stride, padding, dilation)
+    if transposed:
+        grown = zip(axes, _each(extra, len(axes)), strict=True)
+        y = windows.conv_transpose(
+            x, w, [Axis(a.size, a.stride, a.dilation, a.before, a.after - n) for a, n in grown], groups
+        )
+    else:
+        y = windows.conv(x, w, axes, groups)
+    return b.add(y, _per_channel(bias, y) or 0.0)
+
+
+def _unbatched(y: Node, x: Node) -> Node:
+    return b.reshape(y, y.shape[-len(x.shape) :])
+
+
+def _ceiled(axes: Sequence[Axis], x: Node, ceil: bool) -> list[Axis]:
+    return [a.ceil(n) if ceil else a for a, n in zip(axes, x.shape[-len(axes) :], strict=True)]
+
+
+def _max_pool(rank: int, x: Node, size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil: bool) -> Node:
+    axes = _ceiled(_axes(rank, size, stride, padding, dilation), x, ceil)
+    return _unbatched(windows.pool("max", b.with_rank(x, rank + 2), axes), x)
+
+
+def _average_pool(
+    rank: int, x: Node, size: Sizes, stride: Sizes, padding: Sizes, ceil: bool, count_padding: bool, divisor: int | None
+) -> Node:
+    axes, images = _axes(rank, size, stride, padding), b.with_rank(x, rank + 2)
+    if divisor:
+        return _unbatched(b.div(windows.pool("add", images, _ceiled(axes, x, ceil)), float(divisor)), x)
+    return _unbatched(windows.average_pool(images, _ceiled(axes, x, ceil), axes if count_padding else None), x)
+
+
+def _adaptive_pool(reducer: str, x: Node, sizes: Sizes) -> Node:
+    """Where the windows differ, each axis gathers as many taps as its widest has."""
+    rank, lengths = len(sizes), x.shape[-len(sizes) :]
+    if all(length % size == 0 for length, size in zip(lengths, sizes, strict=True)):
+        axes, images = (
+            [Axis(n // size, n // size) for n, size in zip(lengths, sizes, strict=True)],
+            b.with_rank(x, rank + 2),
+        )
+        if any(a.size > 1 for a in axes):
+            x = _unbatched(
+                windows.pool("max", images, axes) if reducer == "max" else windows.average_pool(images, axes), x
+            )
+        return x
+    for axis, (length, size) in enumerate(zip(lengths, sizes, strict=True), len(x.shape) - rank):
+        first, end = np.arange(size) * length // size, -(-np.arange(1, size + 1) * length // size)
+        taps = first[:, None] + np.arange((end - first).max())
+        x = b.gather(x, b.constant(np.minimum(taps, end[:, None] - 1)), axis)
+        if reducer == "add":
+            shares = (taps < end[:, None]) / (end - first)[:, None]
+            x = b.mul(x, b.constant(shares.reshape(taps.shape + (1,) * (len(x.shape) - axis - 2))))
+        x = b.reduce(reducer, x, [axis + 1], keepdims=False)
+    return x
+
+
+def _upsample(mode: str, x: Node, sizes: Sizes | None, *rest: Any) -> Node:
+    corners, factors = rest if len(rest) == 2 else (False, rest[0])
+    coordinates = "asymmetric" if mode == "nearest" else "align_corners" if corners else "half_pixel"
+    for i, length in enumerate(x.shape[2:]):
+        size = sizes[i] if sizes else math.floor(length * factors[i])
+        if size != length or mode == "cubic":
+            x = resize_axis(x, 2 + i, size, Sampling(mode, coordinates, "floor"), factors[i] if factors else None)
+    return x
+
+
+def _batch_norm(
+    x: Node, gain: Node | None, bias: Node | None, mean: Node, variance: Node, _: float, eps: float
+) -> Node:
+    scale = b.map(lambda v, g: call("rsqrt", v + eps) * g, variance, gain or 1.0)
+    shift = b.map(lambda m, s, t: t - m * s, mean, scale, bias or 0.0)
+    return b.map(lambda x, s, t: x * s + t, x, b.along(scale, 1, len(x.shape)), b.along(shift, 1, len(x.shape)))
+
+
+def _own_statistics(x: Node, gain: Node | None, bias: Node | None, training: bool, _: float, eps: float) -> Node:
+    """A batch norm that keeps no running statistics."""
+    return composites.layer_norm(x, _per_channel(gain, x), _per_channel(bias, x), eps, [0, *range(2, len(x.shape))])
+
+
+def _group_norm(x: Node, groups: int, gain: Node | None, bias: Node | None, eps: float, _: bool = False) -> Node:
+    y = b.reshape(composites.layer_norm(b.reshape(x, (x.shape[0], groups, -1)), eps=eps), x.shape)
+    return b.map(lambda y, g, t: y * g + t, y, _per_channel(gain, x) or 1.0, _per_channel(bias, x) or 0.0)
+
+
+def _instance_norm(
+    x: Node, gain: Node | None, bias: Node | None, mean: Node, variance: Node, own: bool, _: float, eps: float, __: bool
+) -> Node:
+    return _group_norm(x, x.shape[1], gain, bias, eps) if own else _batch_norm(x, gain, bias, mean, variance, 0, eps)
+
+
+def _layer_norm(x: Node, shape: Sizes, gain: Node | None, bias: Node | None, eps: float, _: bool = False) -> Node:
+    return composites.layer_norm(x, gain, bias, eps, range(-len(shape), 0))
+
+
+def _rms_norm(x: Node, shape: Sizes, gain: Node | None, eps: float | None) -> Node:
+    return composites.rms_norm(x, gain, float(np.finfo(np.float32).eps) if eps is None else eps, range(-len(shape), 0))
+
+
+def _dropout(x: Node, share: float, training: bool | None) -> Node:
+    _refuse_training(share and training is not False)
+    return x
+
+
+def _attention(
+    q: Node,
+    k: Node,
+    v: Node,
+    mask: Node | None,
+    dropout: float,
+    causal: bool,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Node:
+    _refuse_training(dropout)
+    rank = max(len(x.shape) for x in (q, k, v))
+    outer = np.broadcast_shapes(*(b.with_rank(x, max(rank, 4)).shape[:-3] for x in (q, k, v)))
+
+    def four(x: Node) -> Node:
+        if math.prod(x.shape[:-3]) > 1 or x is q:
+            x = b.broadcast(x, (*outer, *b.with_rank(x, max(rank, 4)).shape[-3:]))
+        return b.reshape(x, (-1, *(1, 1, 1, *x.shape)[-3:]))
+
+    result = composites.attention(
+        four(q),
+        four(k),
+        four(v),
+        scale=scale,
+        mask=mask and four(mask),
+        causal=0 if causal else None,
+        empty_rows=bool(mask),
+    ).y
+    return b.reshape(result, (*outer, *result.shape[1:])[-rank:])
+
+
+def _lstm_step(fed: Node, recurrent: Node, state: Sequence[Node]) -> list[Node]:
+    admit, forget, new, out = b.split(b.add(recurrent, fed), 4, -1)
+    gate = partial(call, "sigmoid")
+    cell = b.map(lambda f, old, i, g: gate(f) * old + gate(i) * call("tanh", g), forget, state[1], admit, new)
+    return [b.map(lambda o, cell: gate(o) * call("tanh", cell), out, cell), cell]
+
+
+def _gru_step(fed: Node, recurrent: Node, state: Sequence[Node]) -> list[Node]:
+    xs, hs = b.split(fed, 3, -1), b.split(recurrent, 3, -1)
+    new = b.map(lambda xr, hr, xn, hn: call("tanh", xn + call("sigmoid", xr + hr) * hn), xs[0], hs[0], xs[2], hs[2])
+    return [b.map(lambda xz, hz, new, old: new + call("sigmoid", xz + hz) * (old - new), xs[1], hs[1], new, state[0])]
+
+
+def _recurrent(
+    step: Lowering,
+    x: Node,
+    first: Node | Sequence[Node],
+    weights: Sequence[Node],
+    biased: bool,
+    depth: int,
+    dropout: float,
+    training: bool,
+    both_ways: bool,
+    batch_first: bool,
+) -> list[Node]:
+    """The inputs of all steps are multiplied at once. A layer's last weight may be a projection."""
+    _refuse_training(dropout and training)
+    ways, time = 1 + both_ways, int(batch_first)
+    limits.check("the steps of a recurrent layer", x.shape[time], limits.STEPS)
+    each, last = len(weights) // (depth * ways), []
+    for layer in range(depth):
+        sequences = []
+        for way in range(ways):
+            own = weights[(index := layer * ways + way) * each :][:each]
+            fed = _linear(x, own[0], own[2] if biased else None)
+            state = [slices.pick(s, 0, index) for s in ([first] if isinstance(first, Node) else first)]
+            results = []
+            for t in range(x.shape[time])[:: 1 - 2 * way]:
+                state = step(slices.pick(fed, time, t), _linear(state[0], own[1], own[3] if biased else None), state)
+                state[0] = _linear(state[0], own[-1]) if each % 2 else state[0]
+                results.append(state[0])
+            sequences.append(slices.stack(results[:: 1 - 2 * way], time))
+            last.append(state)
+        x = b.concat(sequences, -1)
+    return [x, *(slices.stack(states, 0) for states in zip(*last, strict=True))]
+
+
+OPERATORS: dict[str, Lowering] = {
+    **dict.fromkeys(("mm", "bmm", "matmul", "_int_mm"), b.matmul),
+    "linear": _linear,
+    "addmm": _add_product,
+    "convolution": _convolution,
+    **{f"max_pool{rank}d_with_indices": partial(_max_pool, rank) for rank in (2, 3)},
+    **{f"avg_pool{rank}d": partial(_average_pool, rank) for rank in (2, 3)},
+    **{f"_adaptive_avg_pool{rank}d": partial(_adaptive_pool, "add") for rank in (2, 3)},
+    **{f"adaptive_max_pool{rank}d": partial(_adaptive_pool, "max") for rank in (2, 3)},
+    **{f"upsample_nearest{rank}d": partial(_upsample, "nearest") for rank in (1, 2, 3)},
+    **{f"upsample_{name}": partial(_upsample, "linear") for name in ("linear1d", "bilinear2d", "trilinear3d")},
+    "upsample_bicubic2d": partial(_upsample, "cubic"),
+    "_native_batch_norm_legit_no_training": _batch_norm,
+    "_native_batch_norm_legit": _own_statistics,
+    "_native_batch_norm_legit_functional": lambda *_: _refuse_training(True),
+    "group_norm": _group_norm,
+    "native_group_norm": lambda x, gain, bias, n, c, area, groups, eps: _group_norm(x, groups, gain, bias, eps),
+    "instance_norm": _instance_norm,
+    "layer_norm": _layer_norm,
+    "native_layer_norm": _layer_norm,
+    "rms_norm": _rms_norm,
+    "native_dropout": _dropout,
+    "_softmax": lambda x, dim, _: composites.softmax(x, [dim]),
+    "_safe_softmax": lambda x, dim, _: composites.softmax(x, [dim], empty_rows=True),
+    "_log_softmax": lambda x, dim, _: composites.log_softmax(x, [dim]),
+    "scaled_dot_product_attention": _attention,
+    "lstm": partial(_recurrent, _lstm_step),
+    "gru": partial(_recurrent, _gru_step),
+}
