@@ -7,14 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from codesign.api import compile, estimate, run, simulate
+    from codesign.api import compile, estimate
     from codesign.arch import Arch, load_arch
     from codesign.errors import CodesignError, CodesignWarning, InfeasibleError
     from codesign.explore.study import Study, load_study
     from codesign.explore.sweep import sweep
     from codesign.frontend import Workload, load_workload
+    from codesign.isa.file import load_program
     from codesign.isa.program import Program
     from codesign.result import Result
+    from codesign.sim.functional import run
+    from codesign.sim.simulator import simulate
     from codesign.verification import Check, verify
 
 __all__ = [
@@ -30,6 +33,7 @@ __all__ = [
     "compile",
     "estimate",
     "load_arch",
+    "load_program",
     "load_study",
     "load_workload",
     "run",
@@ -39,14 +43,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "api": ("compile", "estimate", "run", "simulate"),
+    "api": ("compile", "estimate"),
     "arch": ("Arch", "load_arch"),
     "errors": ("CodesignError", "CodesignWarning", "InfeasibleError"),
     "explore.study": ("Study", "load_study"),
     "explore.sweep": ("sweep",),
     "frontend": ("Workload", "load_workload"),
+    "isa.file": ("load_program",),
     "isa.program": ("Program",),
     "result": ("Result",),
+    "sim.functional": ("run",),
+    "sim.simulator": ("simulate",),
     "verification": ("Check", "verify"),
 }
 

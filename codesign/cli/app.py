@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from codesign.cli import catalog, inspect, network, study, validate
+from codesign.cli import catalog, inspect, network, run, study, validate
 from codesign.cli.terminal import tell
 from codesign.errors import CodesignError, CodesignWarning, ProgramError
 
@@ -26,6 +26,7 @@ app.command()(study.sweep)
 app.command()(study.report)
 app.command()(network.evaluate)
 app.command("compile")(network.compile_)
+app.command()(run.run)
 app.command()(network.verify)
 app.command()(inspect.inspect)
 app.command()(validate.validate)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import zipfile
+import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from codesign.cli.arrays import read_arrays, read_samples, refuse_to_overwrite
 from codesign.cli.options import (
     ArchName,
     Dims,
@@ -23,7 +24,7 @@ from codesign.cli.options import (
     read_network,
 )
 from codesign.cli.terminal import figure, say, say_json, say_table, scaled, tell
-from codesign.errors import CodesignError
+from codesign.errors import CodesignError, CodesignWarning
 
 if TYPE_CHECKING:
     from codesign.result import Result
@@ -102,18 +103,39 @@ def compile_(
     arch: ArchName = "edge",
     settings: Settings = None,
     dims: Dims = None,
-    emit: Annotated[Level, typer.Option(case_sensitive=False, help="The level to print.")] = Level.ASM,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write a program file.")] = None,
+    calibration: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="IN.npz", help="Sample inputs, which set the file's scales on a narrow array. Repeatable."
+        ),
+    ] = None,
+    emit: Annotated[
+        Level | None, typer.Option(case_sensitive=False, help="The level to print. Default, without -o: asm.")
+    ] = None,
     weights: Weights = None,
     host_ops: HostOps = "error",
     values: Values = None,
 ) -> None:
-    """Compile a network, and print one level of the result."""
+    """Compile a network, and write a program file or print one level of the result."""
+    if calibration and not output:
+        raise CodesignError("--calibration sets the scales of a program file, and changes no listing. Add -o FILE.")
+    if output:
+        refuse_to_overwrite(output, model, arch, *calibration or ())
     design, options = read_design(arch, settings)
     net = read_network(model, dims, values, weights=weights, host_ops=host_ops)
 
     from codesign import api
 
-    say(api.emit(net, design, emit.value, options).rstrip("\n"))
+    if output:
+        shapes = {name: port.node.shape for name, port in net.graph.inputs.items()}
+        program = api.compile(net, design, options, read_samples(calibration, shapes) if calibration else None)
+        if calibration and not program.supplied:
+            warnings.warn("--calibration had no effect: this program has no scales to set.", CodesignWarning, 1)
+        program.save(output)
+        tell(f"Wrote {output}: {program.instruction_count:,} instructions.")
+    if emit or not output:
+        say(api.emit(net, design, (emit or Level.ASM).value, options).rstrip("\n"))
 
 
 def verify(
@@ -132,7 +154,7 @@ def verify(
 ) -> None:
     """Check a compiled program's values against the network."""
     design, options = read_design(arch, settings)
-    arrays = None if inputs is None else _read_arrays(inputs)
+    arrays = None if inputs is None else read_arrays(inputs)
     net = read_network(model, dims, values, weights=weights, host_ops=host_ops)
 
     from codesign import verification
@@ -154,13 +176,3 @@ def verify(
             say(f"  {note}")
     if not check.ok:
         raise typer.Exit(1)
-
-
-def _read_arrays(path: Path) -> dict[str, Any]:
-    import numpy as np
-
-    try:
-        with path.open("rb") as file:
-            return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise CodesignError(f"{path}: {error}. Save the inputs with numpy.savez(path, name=array, ...).") from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -123,6 +124,12 @@ class Program:
         from codesign.isa.listing import listing
 
         return listing(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it to a file that `load_program` reads. Without weights or calibration, it is saved for timing."""
+        from codesign.isa.file import save_program
+
+        save_program(self, path)
 
     def _repr_html_(self) -> str:
         from codesign.report.display import program_html

@@ -145,7 +145,7 @@ def test_a_sweep_with_nothing_feasible_names_the_nearest_miss(codesign, tmp_path
         ("evaluate matmul --trace no/such/folder/t.json", "no/such/folder"),
         ("evaluate broken.onnx", "broken.onnx"),
         ("evaluate matmul --set matrix.rows=128 --set matrix.cols=128 --set scratchpad.size_kb=0.01", "size_kb"),
-        ("compile matmul -o out.bin", "No such option"),
+        ("compile matmul --fast", "No such option"),
         ("verify matmul --input broken.onnx", "numpy.savez"),
         ("verify matmul --input absent.npz", "absent.npz"),
         ("sweep absent.yaml", "codesign init"),

@@ -1,0 +1,65 @@
+"""Constants as the bytes that the machine's memory holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from codesign.ir.constant import NOTHING, Data, Supplied
+from codesign.isa.layout import BF16, FP8, FP16, FP32, INT4, INT8, INT32, TYPE_BITS
+
+_DTYPES = {
+    FP32: np.dtype("<f4"),
+    INT32: np.dtype("<i4"),
+    INT8: np.dtype("i1"),
+    FP16: np.dtype("<f2"),
+    BF16: np.dtype(ml_dtypes.bfloat16),
+    FP8: np.dtype(ml_dtypes.float8_e4m3fn),
+}
+
+
+def packed_bytes(type: int, size: int) -> int:
+    return -(-size * int(TYPE_BITS[type]) // 8)
+
+
+def pack(values: np.ndarray, type: int) -> bytes:
+    """Rounded as a store rounds: to nearest even, with integers, fp8 and fp16 saturating."""
+    with np.errstate(all="ignore"):
+        if type == FP32:
+            return np.ravel(values).astype(_DTYPES[type]).tobytes()
+        numbers = np.ravel(values).astype(np.float64)
+        if type not in (INT32, INT8, INT4):
+            return _rounded(numbers, type).astype(_DTYPES[type]).tobytes()
+        limit = 2.0 ** (TYPE_BITS[type] - 1)
+        numbers = np.clip(np.rint(numbers, out=numbers), -limit, limit - 1, out=numbers)
+        numbers[np.isnan(numbers)] = 0
+        if type != INT4:
+            return numbers.astype(_DTYPES[type]).tobytes()
+        nibbles = np.pad(numbers.astype(np.int8).view(np.uint8) & 15, (0, len(numbers) % 2))
+        return (nibbles[::2] | nibbles[1::2] << 4).tobytes()
+
+
+def _rounded(numbers: np.ndarray, type: int) -> np.ndarray:
+    """In one step. A cast may go by way of fp32, and so round twice."""
+    limits = ml_dtypes.finfo(_DTYPES[type])
+    if type != BF16:
+        numbers = np.clip(numbers, float(limits.min), float(limits.max))
+    last_place = np.maximum(np.frexp(numbers)[1] - 1, limits.minexp) - limits.nmant
+    return np.ldexp(np.rint(np.ldexp(numbers, -last_place)), last_place)
+
+
+@dataclass(frozen=True, eq=False)
+class Packed(Data):
+    """A constant of a loaded program. It stays packed until a run asks for it."""
+
+    content: bytes | memoryview
+    type: int
+    size: int
+
+    def value(self, supplied: Supplied = NOTHING) -> np.ndarray:
+        if self.type != INT4:
+            return np.frombuffer(self.content, _DTYPES[self.type])
+        pairs = np.frombuffer(self.content, np.int8)
+        return np.stack([pairs << 4 >> 4, pairs >> 4], axis=1).ravel()[: self.size]
