@@ -12,4 +12,3 @@ space:
   vector.slots: [2, 4, 8]
 objectives: [area_mm2, prefill.latency_s, decode.latency_s]
 trials: 60
-screening: 200

@@ -19,7 +19,7 @@ from codesign.explore.surrogate import Features, GaussianProcess
 from codesign.explore.trial import Trial
 
 RANDOM_EVERY = 15  # these trials find where the model is wrong far from its own front
-ESTIMATES_A_TRIAL = 4
+TRIALS_TO_SCREEN_AGAIN = 72  # over this many trials, it makes as many estimates again as before the first
 PROBES = 3  # in a round
 TRAINING = 300
 HOPE = 1.0  # standard deviations of the model's error that a design is granted
@@ -77,7 +77,8 @@ class GuidedSampler(optuna.samplers.BaseSampler):
         screen.add(trial.point for trial in simulated)
         self._learn(simulated)
         news = 0 if self._planned_with is None else len(self._told) - self._planned_with
-        screen.explore(ESTIMATES_A_TRIAL * news or self._spec.screening, self._corrected)
+        rate = max(self._spec.screening / TRIALS_TO_SCREEN_AGAIN, 2)
+        screen.explore(round(rate * news) or self._spec.screening, self._corrected)
         points = list(filter(self._is_new, screen.estimates))
         if not points:
             return iter(())

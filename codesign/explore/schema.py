@@ -75,7 +75,7 @@ class StudyFile(Spec):
     trials: Annotated[Whole, Field(ge=1)] = Field(60, description="Distinct designs in all, earlier runs included.")
     seed: Annotated[Whole, Field(ge=0, lt=2**32)] = Field(0, description="The same seed gives the same study.")
     screening: Annotated[Whole, Field(ge=1)] | None = Field(
-        None, description="Designs that the guided sampler estimates before its first trial. Default: 80 an axis."
+        None, description="Designs that the guided sampler estimates before its first trial."
     )
 
 

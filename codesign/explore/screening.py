@@ -15,8 +15,8 @@ from codesign.explore.space import Point
 from codesign.explore.spec import StudySpec
 from codesign.explore.surrogate import Features, GaussianProcess
 
-FIRST_BATCH = 64
-BATCH = 32
+FIRST_BATCH = 40
+BATCH = 26
 ANCHORS = 64  # the best designs so far, around which candidates are drawn
 MUTATIONS = 12  # for each design wanted
 TRAINING = 400  # the surrogate's cost is cubic in this

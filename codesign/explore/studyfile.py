@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -23,7 +24,7 @@ from codesign.quantities import show
 from codesign.specfile import Document, fold, read_yaml, suggest
 
 MAX_OBJECTIVES = 4
-SCREENING_AN_AXIS = 80
+MIN_SCREENING = 64
 
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
 # Takes a model, the folder that its path starts from, the options of `load_workload`, and the batches of the space.
@@ -79,7 +80,7 @@ def read_study(document: Document, overrides: Mapping[str, Any], load: Loader) -
         sampler=file.sampler,
         trials=file.trials,
         seed=file.seed,
-        screening=file.screening or SCREENING_AN_AXIS * len(space.axes),
+        screening=file.screening or max(round(math.log2(space.size) ** 2), MIN_SCREENING),
     )
 
 
