@@ -27,11 +27,11 @@ vector:                     # Gemmini has none; this one stands in for its outpu
   latency: {alu: 1, float: 3, load: 3, special: 6, reduce: 6}   # assumed
 scratchpad:
   size_kb: 4096             # published
-  bytes_per_cycle: 18       # fitted
+  bytes_per_cycle: 20       # fitted
 dma:
   bandwidth_gb_s: 16        # published: a 128-bit bus
-  efficiency: 0.45          # fitted
-  latency_ns: 100           # fitted
+  efficiency: 0.841         # fitted
+  latency_ns: 79.5          # fitted
   burst_bytes: 64           # published
   bursts_in_flight: null    # assumed: the effect of the published 16 is in the fitted efficiency
   memory: ddr3              # published

@@ -81,3 +81,20 @@ def nvdla_power(folder: Path, node_nm: int = 16) -> list[tuple[Figure, Figure]]:
         speed = Figure(arch.name, float(row["resnet50_int8_fps"]), result.throughput_per_s)
         figures.append((Figure(arch.name, float(row["avg_mw"]), milliwatts), speed))
     return figures
+
+
+def scalesim_cycles(folder: Path) -> list[Figure]:
+    """The array's simulated busy time for each product, pinned to it as one tile."""
+    figures = []
+    for row in read(folder, "scalesim.csv"):
+        dims = {name: int(row[name]) for name in "mnk"}
+        matrix = {name: row[name] for name in ("rows", "cols", "dataflow")}
+        matrix |= {"overlap": False, "accumulator_rows": 2**16}
+        arch = load_arch({"issue_cycles": 0, "matrix": matrix, "scratchpad.size_kb": 2**14})
+        net = cd.load_workload("matmul", dims=dims)
+        layers = cd.estimate(net, arch).layers
+        pins = {name: {"unit": "matrix", **dims} for name in layers["name"][layers["macs"] > 0]}
+        cycles = cd.simulate(cd.compile(net, arch, {"pins": pins})).layers["matrix_cycles"].sum()
+        name = "{dataflow} {rows}x{cols} m={m} n={n} k={k}".format(**row)
+        figures.append(Figure(name, int(row["compute_cycles"]), int(cycles)))
+    return figures

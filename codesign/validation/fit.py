@@ -49,8 +49,8 @@ def _start(arch: Arch, key: str) -> float:
     return _RESOLVED[key](arch) if key in _RESOLVED else arch.get(key)
 
 
-def fit(arch: Arch, keys: Sequence[str], error: Callable[[Arch], float]) -> Arch:
-    """The design of least `error` among those that differ from `arch` in `keys` alone."""
+def fit(arch: Arch, keys: Sequence[str], error: Callable[[Arch], float], scan: bool = True) -> Arch:
+    """The design of least `error` among those that differ from `arch` in `keys` alone; without `scan`, nearby."""
     starts = [_start(arch, key) for key in keys]
     origins = [round(math.log2(start or 1) * OCTAVE) for start in starts]
 
@@ -89,19 +89,19 @@ def fit(arch: Arch, keys: Sequence[str], error: Callable[[Arch], float]) -> Arch
         return best_of(point, [at(index) for index in sorted(best + fine, key=lambda i: abs(i - origins[axis]))])
 
     point: Point = (None,) * len(keys)
-    for axis in [*range(len(keys))] * 2:
+    for axis in [*range(len(keys))] * 2 if scan else ():
         point = scanned(point, axis)
-    for step in STEPS:
-        moves = _moves(len(keys), step)
+    for step in STEPS if scan else STEPS[1:]:
+        moves = _moves(len(keys), step, pairs=scan)
         while (better := best_of(point, [moved(point, move) for move in moves])) != point:
             point = better
     return design(point)
 
 
-def _moves(count: int, step: int) -> list[tuple[int, ...]]:
-    """Along one key, and along two at once: keys such as latency and bandwidth trade against each other."""
+def _moves(count: int, step: int, pairs: bool) -> list[tuple[int, ...]]:
+    """Along one key, and with `pairs` along two at once: keys such as latency and bandwidth trade against each other."""
     moves = []
-    for size in (1, 2):
+    for size in (1, 2) if pairs else (1,):
         for axes, signs in itertools.product(
             itertools.combinations(range(count), size), itertools.product((step, -step), repeat=size)
         ):

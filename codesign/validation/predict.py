@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,14 +48,15 @@ class _Predictor:
             self.known[arch, row, fast] = result.cycles
         return self.known[arch, row, fast]
 
-    def fit(self, arch: Arch, keys: Sequence[str], rows: Sequence[int]) -> Arch:
-        def error(candidate: Arch) -> float:
+    def fit(self, arch: Arch, keys: Sequence[str], rows: Sequence[int], fast: bool) -> Arch:
+        def error(candidate: Arch, fast: bool) -> float:
             try:
-                return float(np.abs(self.cycles(candidate, rows, fast=True) / self.measured[list(rows)] - 1).mean())
+                return float(np.abs(self.cycles(candidate, rows, fast) / self.measured[list(rows)] - 1).mean())
             except InfeasibleError:
                 return math.inf
 
-        return fit_design(arch, keys, error)
+        rough = fit_design(arch, keys, partial(error, fast=True))
+        return rough if fast else fit_design(rough, keys, partial(error, fast=False), scan=False)
 
     def folds(self) -> list[list[int]]:
         """Rows dealt out in order of size, so that each fold spans the range. Repeats of a case stay together."""
@@ -80,8 +82,8 @@ def validate(
 ) -> Validation:
     """Holds a design against a table of measured cycles.
 
-    `fit` names numeric keys to fit first. The search uses `estimate`; the errors that are reported are those of
-    `simulate`, unless `fast`.
+    `fit` names numeric keys to fit first. `estimate` searches their whole range; `simulate` refines the result and
+    gives the errors, unless `fast`.
     """
     design = load_arch(arch)
     keys = fit_keys(design, fit.replace(",", " ").split() if isinstance(fit, str) else fit)
@@ -95,11 +97,12 @@ def validate(
     if not keys:
         return Validation(design, "analytical" if fast else "event", table, predicted)
     progress("Fitting to all rows")
-    fitted = predictor.fit(design, keys, rows)
+    fitted = predictor.fit(design, keys, rows, fast)
     held_out, folds = np.empty(len(table)), predictor.folds()
     for number, fold in enumerate(folds, 1):
         progress(f"Cross-validating, fold {number} of {len(folds)}")
-        held_out[fold] = predictor.cycles(predictor.fit(design, keys, sorted(set(rows) - set(fold))), fold, fast)
+        blind = predictor.fit(design, keys, sorted(set(rows) - set(fold)), fast)
+        held_out[fold] = predictor.cycles(blind, fold, fast)
     after = predictor.cycles(fitted, rows, fast)
     return Validation(fitted, "analytical" if fast else "event", table, after, keys, predicted, held_out)
 

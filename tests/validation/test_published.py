@@ -2,6 +2,7 @@ import pytest
 
 from benchmarks import published
 from benchmarks.published import MEASUREMENTS
+from codesign.validation.predict import validate
 
 pytestmark = pytest.mark.skipif(not MEASUREMENTS.is_dir(), reason="../shared is absent")
 
@@ -12,3 +13,27 @@ def test_nvdla_areas_within_a_fifth():
 
 def test_arrays_and_srams_of_gemmini_and_tpu_v1_within_a_factor_of_two():
     assert [0.5 <= figure.ratio <= 2 for figure in published.block_areas(MEASUREMENTS)] == [True] * 6
+
+
+def test_the_array_takes_scalesims_count_plus_one():
+    figures = published.scalesim_cycles(MEASUREMENTS)
+    assert len(figures) == 120
+    assert [figure for figure in figures if figure.ours != figure.published + 1] == []
+
+
+def test_gemmini_rtl():
+    validation = validate(MEASUREMENTS / "gemmini.csv", "gemmini")
+    assert validation.mean_error <= 0.15
+    assert validation.rank_correlation >= 0.98
+
+
+def test_tpu_v3_products_and_convolutions():
+    rows = validate(MEASUREMENTS / "tpu_v3.csv", "tpu_v3").rows
+    errors = rows["error"][rows["workload"].isin(["matmul", "conv"])]
+    assert len(errors) == 8
+    assert errors.abs().mean() <= 0.25
+
+
+@pytest.mark.slow
+def test_nvdla_power_within_a_factor_of_two():
+    assert [0.5 <= power.ratio <= 2 for power, _ in published.nvdla_power(MEASUREMENTS)] == [True] * 7
