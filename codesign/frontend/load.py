@@ -6,6 +6,7 @@ import difflib
 import importlib
 import os
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -30,7 +31,7 @@ class Reader:
 
 
 READERS = (
-    Reader("onnx", (".onnx", ".onnxtxt"), ("onnx.onnx_ml_pb2.ModelProto", "onnx.onnx_pb2.ModelProto"), ("values",)),
+    Reader("onnx", (".onnx",), ("onnx.onnx_ml_pb2.ModelProto", "onnx.onnx_pb2.ModelProto"), ("values",)),
     Reader("configs", (".json",), ("builtins.dict",)),
     Reader("scalesim", (".csv", ".tsv")),
     Reader("tflite", (".tflite",)),
@@ -107,13 +108,17 @@ def load_workload(
 def _host_notes(imported: Imported, request: Request) -> tuple[str, ...]:
     nodes = imported.host_nodes
     if nodes and request.host_ops == "error":
+        followers = sum(node.follows for node in nodes)
         raise CodesignError(
             f"{request.place}: the accelerator cannot run {len(nodes)} of the model's nodes:\n"
-            + "".join(f"  {node}\n" for node in nodes)
+            + "".join(f"  {node}\n" for node in nodes if not node.follows)
+            + f"  and {followers} that read their results, whose shapes depend on values\n" * bool(followers)
             + 'Remove them from the model, or leave them to the host with host_ops="exclude" (--host-ops exclude).'
         )
-    listed = ", ".join(f"{node.name} ({node.operator})" for node in nodes)
-    return (f"left to the host, with their transfers charged but not their work: {listed}.",) if nodes else ()
+    listed = [f"{node.name} ({node.operator})" for node in nodes]
+    if len(nodes) > 12:
+        listed = [f"{count} {operator}" for operator, count in Counter(node.operator for node in nodes).most_common()]
+    return (f"left to the host, with their transfers charged but not their work: {', '.join(listed)}.",) * bool(nodes)
 
 
 def _by_name(what: str, mapping: Any) -> Mapping[str, Any]:

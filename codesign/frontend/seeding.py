@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from codesign.frontend.lowering.indexing import known_value
 from codesign.ir import ops
 from codesign.ir.constant import Data, Derived, Missing
 from codesign.ir.graph import Graph, Node
@@ -24,6 +25,8 @@ def sample_inputs(graph: Graph, seed: int) -> dict[str, np.ndarray]:
         rng, shape = _generator(seed, name), port.node.shape
         if re.search("mask", name, re.IGNORECASE) and (port.node.kind != "float" or "attention" in name.lower()):
             value = np.ones(shape)
+        elif port.dtype.kind not in "iub" and len(shape) == 4 and 3 in (shape[1], shape[3]):
+            value = rng.random(shape, np.float32) * _brightest(graph, port.node)  # a picture
         elif port.dtype.kind not in "iub":
             value = rng.standard_normal(shape, np.float32)
         elif re.search("position", name, re.IGNORECASE) and shape:
@@ -66,6 +69,17 @@ def _missing_names(data: Data) -> Iterator[str]:
 def _past_length(graph: Graph) -> int:
     caches = [port.node.shape for name, port in graph.inputs.items() if name.startswith("past")]
     return next((shape[-2] for shape in caches if len(shape) >= 4), 0)
+
+
+def _brightest(graph: Graph, picture: Node) -> float:
+    """255 if the first filters are so faint that they must have been trained on raw pixels, and otherwise 1."""
+    x = picture
+    while (users := graph.users.get(x)) and isinstance(users[0].op, ops.View | ops.Concat | ops.Pad):
+        x = users[0]
+    if not users or not isinstance(users[0].op, ops.Conv) or users[0].inputs[1].size > 1 << 20:
+        return 1.0
+    filters = known_value(users[0].inputs[1])
+    return 255.0 if filters is not None and np.square(filters).sum() / len(filters) < 0.2**2 else 1.0
 
 
 def _table_size(graph: Graph, indices: Node) -> int:

@@ -5,6 +5,7 @@ from codesign.passes.affine import fold_scales
 from codesign.passes.algebra import clean_maps
 from codesign.passes.common import share_common
 from codesign.passes.constants import fold_constants, narrow_integers
+from codesign.passes.repeats import share_repeated_operands
 from codesign.passes.views import absorb_padding, hoist_maps, merge_views
 
 PASSES = (
@@ -13,6 +14,7 @@ PASSES = (
     merge_views,
     clean_maps,
     share_common,  # before folding, which would hide that two constants are the same view of one weight
+    share_repeated_operands,
     hoist_maps,
     merge_views,
     fold_constants,

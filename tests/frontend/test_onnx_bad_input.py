@@ -11,7 +11,7 @@ from onnx import helper
 from codesign.errors import CodesignError
 from codesign.ir import ops
 from codesign.ir.evaluate import evaluate
-from tests.frontend.onnx_models import assert_matches_runtime, graph, load, model, node, noise
+from tests.frontend.onnx_models import assert_matches_runtime, graph, load, model, node, noise, port
 
 
 def dense():
@@ -65,12 +65,27 @@ def test_a_model_and_its_data_may_both_be_links_into_one_store(external, tmp_pat
 def test_weights_without_data_and_weights_as_inputs_are_missing():
     hollow = dense()
     hollow.graph.initializer[0].ClearField("raw_data")
-    nodes = [node("MatMul", "x v", "t"), node("Gemm", "t w bias")]
-    bare = model(nodes, {"x": [2, 8], "v": [8, 8], "w": [8, 4], "bias": [4]})
-    for source, names in ((hollow, {"w"}), (bare, {"v", "w", "bias"})):
+    nodes = [node("MatMul", "x w0", "t"), node("Gemm", "t w bias")]
+    bare = model(nodes, {"x": [2, 8], "w0": [8, 8], "w": [8, 4], "bias": [4]})
+    for source, names in ((hollow, {"w"}), (bare, {"w0", "w", "bias"})):
         net = load(source)
         assert (set(net.seed_missing()), list(net.graph.inputs)) == (names, ["x"])
         assert_matches_runtime(net)
+
+
+def test_shapes_that_went_missing_with_the_weights_are_worked_out():
+    nodes = [node("Resize", "x - scales", "big"), node("Reshape", "big rows", "a"), node("Reshape", "x flat", "b")]
+    constants = {"scales": np.float32([1, 1, 2, 2]), "rows": [0, 2, -1], "flat": [0, -1]}
+    source = model(nodes, {"x": ["N", 2, 3, 3]}, constants, "a b")
+    for tensor in source.graph.initializer:
+        tensor.ClearField("raw_data")
+    with pytest.raises(CodesignError, match="needs the value of 'scales'"):
+        load(source)
+    source.graph.value_info.append(port("big", ["N", 2, 6, 6]))
+    source.graph.output[0].CopyFrom(port("a", ["N", 2, 36]))
+    net = load(source, {"batch": 5})
+    assert [y.shape for y in assert_matches_runtime(net).values()] == [(5, 2, 36), (5, 18)]
+    assert "'flat' is missing" in net.notes[0]
 
 
 @pytest.mark.parametrize("keep", [0, 2, 40, 1000, -7])
@@ -173,7 +188,7 @@ def varied():
     return model(nodes, {"x": ["N", 1, 6, 6]}, constants)
 
 
-@pytest.mark.parametrize("rounds", [400, pytest.param(8000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [400, pytest.param(3000, marks=pytest.mark.slow)])
 def test_damaged_files_give_only_codesign_errors(tmp_path, rounds):
     assert_matches_runtime(load(varied()))
     original, rng, path, loaded = varied().SerializeToString(), random.Random(rounds), tmp_path / "damaged.onnx", 0

@@ -9,9 +9,12 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from codesign import api
+from codesign.arch import load_arch
 from codesign.errors import CodesignError, CodesignWarning
 from codesign.frontend import load_workload
 from codesign.ir import ops
+from codesign.verification import verify
 from tests.frontend.onnx_models import SHARED, assert_matches_runtime, load, model, needs_shared, node, noise
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
@@ -23,11 +26,11 @@ OPTIONS = {
 }
 
 
-def shared_rows():
+def shared_rows(folders=("onnx/", "configs/")):
     if not SHARED.is_dir():
         return []
     with (SHARED / "index.csv").open() as file:
-        return [row for row in csv.DictReader(file) if row["file"].startswith(("onnx/", "configs/"))]
+        return [row for row in csv.DictReader(file) if row["file"].startswith(folders)]
 
 
 def conv(x, w, **attributes):
@@ -143,9 +146,20 @@ def test_shared_models(row):
     net = load(path, **OPTIONS.get(path.stem, {}))
     assert net.macs == int(row["macs"])
     if row["reference_runs"] == "yes" or "zigzag" in path.stem:
-        # The detectors take pixels up to 255. On noise around zero, their scores are lost in rounding.
-        pixels = {name: np.abs(x) * 100 for name, x in net.sample_inputs().items() if path.stem[:4] in ("yolo", "yune")}
-        assert_matches_runtime(net, pixels, 1e-4)
+        assert_matches_runtime(net, tolerance=1e-4)
+
+
+@pytest.mark.slow
+@needs_shared
+@pytest.mark.parametrize("row", shared_rows("onnx/"), ids=lambda row: Path(row["file"]).stem)
+def test_shared_models_through_the_compiler(row):
+    path, edge = SHARED / row["file"], load_arch("edge")
+    net = load(path, **OPTIONS.get(path.stem, {}))
+    result = api.simulate(api.compile(net, edge))
+    assert 0 < result.bound_cycles <= result.cycles
+    assert api.estimate(net.recipe().load(), edge).cycles == api.estimate(net, edge).cycles
+    if row["reference_runs"] == "yes":
+        assert verify(net, edge.replace({"matrix.dtype": "fp32"})).max_error < 1e-4
 
 
 @needs_shared

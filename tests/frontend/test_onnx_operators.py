@@ -1,5 +1,7 @@
 """Lowerings against onnxruntime, where the standard's own cases are thin or absent."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ from onnx import helper
 
 from codesign.errors import CodesignError
 from codesign.frontend.onnx.call import LOWERINGS
+from codesign.frontend.onnx.table import operator_table
 from tests.frontend.onnx_models import SHARED, assert_matches_runtime, graph, load, model, needs_shared, node, noise
 
 
@@ -272,3 +275,9 @@ def test_integers_past_32_bits_are_refused_not_wrapped():
 def test_every_operator_of_the_model_zoo_is_lowered_or_meant_for_the_host():
     names = [line.split(",")[0] for line in (SHARED / "onnx_ops.csv").read_text().splitlines()[1:]]
     assert {name for name in names if ("", name) not in LOWERINGS} == {"NonZero", "TopK"}
+
+
+def test_the_documented_table_is_current():
+    """The last two rows also depend on the version of onnx."""
+    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text(encoding="utf-8")
+    assert "\n".join(operator_table().splitlines()[:-2]) in page

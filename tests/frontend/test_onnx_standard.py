@@ -2,6 +2,8 @@
 
 import pytest
 
+from codesign import api
+from codesign.arch import load_arch
 from codesign.errors import CodesignError
 from codesign.frontend.onnx.call import LOWERINGS
 from codesign.frontend.onnx.structure import all_nodes
@@ -19,9 +21,11 @@ def claimed(case):
     )
 
 
-def check_cases(run):
+def check_cases(run, skip=None):
     wrong, refused, total = {}, [], 0
     for case in cases():
+        if skip and skip in case.name:
+            continue
         total += claimed(case)
         try:
             workload, inputs, expected = load_case(case)
@@ -37,3 +41,9 @@ def check_cases(run):
 
 def test_imported_graphs():
     check_cases(lambda workload, inputs: evaluate(workload.graph, inputs))
+
+
+def test_compiled_programs():
+    """The cases whose functions the standard has already expanded are long, and show the compiler nothing new."""
+    arch = load_arch("edge").replace({"matrix.dtype": "fp32"})
+    check_cases(lambda workload, inputs: api.run(api.compile(workload, arch), inputs), skip="_expanded")

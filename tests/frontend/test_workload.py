@@ -40,6 +40,13 @@ def test_samples():
     assert load(model([node("Relu", "x")], {"x": [128, 512]})).samples == 1
 
 
+def test_the_rows_of_a_matrix_are_not_taken_for_a_batch():
+    source = model([node("MatMul", "x w")], {"x": [16, 8]}, {"w": noise(8, 2)})
+    assert load(source, {"batch": 1}).macs == 256
+    with pytest.raises(CodesignError, match="no dimension 'batch'"):
+        load(source, {"batch": 2})
+
+
 def test_a_fixed_batch_is_changed_only_where_the_model_allows():
     net = load(classifier(1), {"batch": 4})
     assert (net.samples, net.macs) == (4, 4 * load(classifier(1)).macs)

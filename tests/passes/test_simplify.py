@@ -61,6 +61,15 @@ def test_views_merge_or_vanish():
     assert simplified(x, b.take(b.concat([b.mul(x, x), x], 0), 0, 2, 2)) == []
 
 
+def test_keys_that_are_repeated_for_each_query_are_not_copied():
+    x = b.input("x", (2, 8, 5, 4))
+    q, k = b.take(x, 1, 0, 6), b.take(x, 1, 6, 2)
+    repeated = b.reshape(b.broadcast(b.reshape(k, (2, 2, 1, 5, 4)), (2, 2, 3, 5, 4)), (2, 6, 5, 4))
+    scores = b.matmul(q, b.mul(b.transpose(repeated, (0, 1, 3, 2)), 0.5))
+    steps = simplified(x, b.matmul(composites.softmax(scores), repeated))
+    assert ("Broadcast" not in steps, steps.count("MatMul")) == (True, 2)
+
+
 def test_a_spelt_out_layer_norm_does_the_work_of_the_fused_one():
     x = b.input("x", (4, 8))
     d = b.sub(x, b.mean(x, [-1]))

@@ -12,7 +12,7 @@ from codesign.ir import builder as b
 from codesign.ir import ops
 from codesign.ir.evaluate import evaluate_nodes
 from codesign.ir.expr import IDENTITY
-from codesign.ir.graph import Node, topological
+from codesign.ir.graph import Node
 
 _COMPARISONS = 1 << 28  # the most that a scatter may spend on matching its updates to their places
 
@@ -25,10 +25,13 @@ def known_value(x: Node) -> np.ndarray | None:
     """The value of `x`, if it depends on no input and on nothing that is missing."""
     if (array := b.literal(x)) is not None:
         return array
-    nodes = topological([x])
-    for node in nodes:
+    nodes, stack = {x}, [x]
+    while stack:
+        node = stack.pop()
         if isinstance(node.op, ops.Input | ops.Host) or (isinstance(node.op, ops.Constant) and not node.op.data.known):
             return None
+        stack += [y for y in node.inputs if y not in nodes]
+        nodes.update(node.inputs)
     limits.check("the elements of a constant to compute", max(node.size for node in nodes), limits.FOLDED_ELEMENTS)
     limits.check("the MACs of a constant to compute", sum(node.macs for node in nodes), limits.FOLDED_ELEMENTS << 8)
     return evaluate_nodes([x], {})[0]

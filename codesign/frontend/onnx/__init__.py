@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.parser
 from google.protobuf.message import DecodeError
 
 from codesign.errors import CodesignError
@@ -24,7 +23,6 @@ from codesign.frontend.onnx.values import Tensor, Value, numpy_type
 from codesign.frontend.onnx.weights import Weights
 from codesign.ir.constant import Supplied
 from codesign.ir.graph import Graph, Port
-from codesign.textfile import read_text
 
 OLDEST_OPSET = 7  # broadcasting was by attributes before it
 
@@ -39,8 +37,6 @@ def read(source: Path | onnx.ModelProto, request: Request) -> Imported:
 
 def _parse(path: Path, place: str) -> onnx.ModelProto:
     try:
-        if path.suffix.lower() == ".onnxtxt":
-            return onnx.parser.parse_model(read_text(path))
         if os.path.getsize(path) >= 2**31:
             raise CodesignError(f"{place}: an ONNX file cannot pass 2 GB. Save its weights as external data.")
         content = path.read_bytes()
@@ -49,7 +45,7 @@ def _parse(path: Path, place: str) -> onnx.ModelProto:
         return onnx.load_model_from_string(content)
     except OSError as error:
         raise CodesignError(f"{place}: cannot read the file: {error.strerror}. Check its permissions.") from error
-    except (DecodeError, onnx.parser.ParseError, ValueError, IndexError) as error:
+    except (DecodeError, ValueError) as error:
         raise CodesignError(
             f"{place}: the file is cut short, damaged or not ONNX ({error}). Export or download it again."
         ) from error

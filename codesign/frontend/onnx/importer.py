@@ -130,7 +130,9 @@ class Importer:
             return folded
         if scope.owner:
             raise UnsupportedError(reason)
-        self.host_nodes.append(HostNode(name, _label(proto), reason))
+        self.host_nodes.append(HostNode(name, _label(proto), reason, reason == _FOLLOWS))
+        if (lowering := self._lowering(proto)) is not None and lowering.unit == "matrix":
+            self.notes["convolutions or matrix products are left to the host, and their MACs are not counted."] = None
         return [
             call.result(i, self._host_type(call, x, types, scope)) if x else None for i, x in enumerate(proto.output)
         ]
@@ -159,10 +161,11 @@ class Importer:
         if (function := self.functions.get(key_of(proto))) is not None:
             return self._call(function, proto, args, replace(scope, prefix=f"{name}/"))
         lowering = self._lowering(proto)
-        if any(isinstance(x, Ragged) for x in args):
+        ragged = any(isinstance(x, Ragged) for x in args)
+        if ragged and lowering is not None:
             raise UnsupportedError(_FOLLOWS)
         if lowering is None:
-            if (function := standard_function(proto, args, scope.opsets)) is not None:
+            if not ragged and (function := standard_function(proto, args, scope.opsets)) is not None:
                 return self._call(function, proto, args, replace(scope, prefix=name, owner=scope.owner or proto))
             known = schema_of(domain_of(proto.domain), proto.op_type, 2**31 - 1) is not None
             raise UnsupportedError("the accelerator has no such operation" if known else "the operator is unknown")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from codesign.frontend.onnx.values import Tensor, empty, from_array, numpy_type,
 from codesign.frontend.onnx.weights import check_shape
 from codesign.ir import builder as b
 
+_WEIGHT_NAME = re.compile(r"^w|[._/]w|weight|kernel|matmul", re.IGNORECASE)
 _PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _PARAMETRISED = _PRODUCTS | {"BatchNormalization", "LayerNormalization", "InstanceNormalization", "PRelu"}
 
@@ -60,6 +62,11 @@ def bind_inputs(graph: onnx.GraphProto, request: Request) -> Inputs:
     old_batch = first[0] if isinstance(first[0], int) and first[0] > 0 and "batch" not in symbols else None
     if any(isinstance(n, str) and "batch" in n.lower() for n in symbols):
         old_batch = None
+    batched = old_batch == 1 or (old_batch is not None and _is_batched(graph, data, dtypes))
+    if not batched:
+        old_batch = None
+        if dims.get("batch") == 1 and all(isinstance(n, int) and n >= 0 for sizes in data.values() for n in sizes):
+            del dims["batch"]  # a model with no batch axis is one sample
     if old_batch is not None and "batch" in dims:
         open_sizes |= {name: ["batch", *s[1:]] for name, s in data.items() if len(s) > 1 and s[0] == old_batch}
     binding = bind_dims(open_sizes, dims, place)
@@ -83,7 +90,7 @@ def bind_inputs(graph: onnx.GraphProto, request: Request) -> Inputs:
     if weights:
         notes.append(f"{len(weights)} inputs, such as {weights[0]!r}, are taken to be weights.")
     batch = binding.dims.get("batch", 1)
-    if "batch" not in binding.dims and old_batch and old_batch > 1 and _is_batched(graph, data, dtypes):
+    if "batch" not in binding.dims and old_batch and old_batch > 1:
         batch = old_batch
         notes.append(f"the first axis of the input is taken as a batch of {batch}. Set samples if it is not.")
     live = [name for name in ports if name not in fixed and name not in weights]
@@ -115,7 +122,7 @@ def _fits(shape: tuple[int, ...], sizes: list[int | str | None]) -> bool:
 
 def _weights_among(graph: onnx.GraphProto, inputs: set[str], stored: set[str]) -> list[str]:
     """The inputs that are parameters, if the model was exported without any: several layers read their weights from
-    inputs, and none has its own. One product of two inputs is just that."""
+    inputs, and none has its own. A product of two inputs may be just that, so only its name can tell."""
     uses = defaultdict(list)
     for node in graph.node:
         for slot, name in enumerate(node.input):
@@ -131,7 +138,9 @@ def _weights_among(graph: onnx.GraphProto, inputs: set[str], stored: set[str]) -
     ranks = {x.name: len(x.type.tensor_type.shape.dim) for x in graph.input}
     batched = {x for x in inputs for node, _ in uses[x] if node.op_type == "MatMul" and ranks[x] != 2}
     found = [x.name for x in graph.input if x.name in inputs - batched and is_parameter(x.name)]
-    main = [x for x in found if any(n.op_type in _PRODUCTS | {"Transpose"} and slot < 2 for n, slot in uses[x])]
+    readers = {x: {node.op_type for node, slot in uses[x] if slot < 2} for x in found}
+    filters = {"Conv", "ConvTranspose"}
+    main = [x for x in found if readers[x] & filters or (ranks[x] == 2 and _WEIGHT_NAME.search(x))]
     has_own = any(node.op_type in _PRODUCTS and stored.intersection(node.input[1:2]) for node in graph.node)
     if len(main) < 2 or has_own or len(found) == len(inputs):
         return []

@@ -6,17 +6,13 @@ import itertools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from codesign.frontend import limits
 from codesign.frontend.lowering import indexing
 from codesign.frontend.onnx.call import Call, lowers
-from codesign.frontend.onnx.values import Tensor, empty, static_shape, tensor
+from codesign.frontend.onnx.recovery import reshape_target
+from codesign.frontend.onnx.values import Tensor, empty, tensor
 from codesign.ir import builder as b
-from codesign.ir import ops
-from codesign.ir.constant import Missing
-from codesign.ir.evaluate import evaluate_nodes
-from codesign.ir.graph import Node, topological
+from codesign.ir.graph import Node
 
 
 def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -54,30 +50,10 @@ def pieces(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
     return [taken(x, axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
-def _recovered_shape(c: Call) -> list[int] | None:
-    """The target of a Reshape, if part of it went missing with the weights and the rest leaves no doubt."""
-    if b.literal(c[1]) is not None:
-        return None
-    nodes, assumed = topological([c[1]]), c.importer.weights.assumed
-    lost = {n.op.data.name: n for n in nodes if isinstance(n.op, ops.Constant) and isinstance(n.op.data, Missing)}
-    if not lost or any(isinstance(n.op, ops.Input | ops.Host) or n.size > b.SMALL for n in nodes):
-        return None
-    declared = static_shape(c.scope.types.get(c.proto.output[0]))
-    if declared is not None and math.prod(declared) == c[0].size and len(nodes) == 1:
-        assumed[next(iter(lost))] = np.array(declared)
-        return list(declared)
-    guess = {name: np.full(node.shape, -1) for name, node in lost.items()}
-    shape = evaluate_nodes([c[1]], {}, guess)[0].tolist()
-    if shape.count(-1) != 1 or any(isinstance(n.op, ops.Map) for n in nodes):
-        return None
-    assumed.update(guess)
-    return [c[0].shape[a] if n == 0 else n for a, n in enumerate(shape)]
-
-
 @lowers("Reshape", "view")
 def reshape(c: Call) -> Tensor:
     x, literal_zero = c.tensor(0), c.integer("allowzero", 0)
-    if c.has(1) and (recovered := _recovered_shape(c)) is not None:
+    if (recovered := reshape_target(c)) is not None:
         return reshaped(x, recovered)
     shape = [x.shape[a] if n == 0 and not literal_zero else n for a, n in enumerate(c.wholes(1, "shape") or ())]
     return reshaped(x, [0 if n == -1 and x.held is None else n for n in shape])

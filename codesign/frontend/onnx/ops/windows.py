@@ -13,6 +13,7 @@ from codesign.frontend.lowering.indexing import UnsupportedError
 from codesign.frontend.lowering.resize import Sampling, resize_axis
 from codesign.frontend.lowering.windows import Axis
 from codesign.frontend.onnx.call import Call, lowers
+from codesign.frontend.onnx.recovery import resize_parameter
 from codesign.ir import builder as b
 from codesign.ir.expr import apply as call
 from codesign.ir.graph import Node
@@ -120,13 +121,13 @@ def resize(c: Call) -> Node:
         crops = list(zip(*c.value(1).reshape(2, -1).tolist(), strict=True))
     policy = c.text("keep_aspect_ratio_policy", "stretch", ("stretch", "not_larger", "not_smaller"))
     if c.has(3):
-        sizes = c.wholes(3) or []
+        sizes = resize_parameter(c, 3, scales=False).tolist()
         scales = [size / n for size, n in zip(sizes, lengths, strict=True)]
         if policy != "stretch":
             scales = [(min if policy == "not_larger" else max)(scales)] * len(axes)
             sizes = [math.floor(scales[0] * n + 0.5) for n in lengths]
     else:
-        scales = c.floats("scales") or c.value(1 if old else 2).tolist()
+        scales = c.floats("scales") or resize_parameter(c, 1 if old else 2, scales=True).tolist()
         sizes = [int(np.float32(scale) * np.float32(n)) for scale, n in zip(scales, lengths, strict=True)]
     c.ignore(1, 2)
     for axis, size, scale, crop in zip(axes, sizes, scales, crops, strict=True):
