@@ -91,6 +91,21 @@ class Assembler:
         )
         return self._add(MATRIX, (m, n, k), operands, after, (isa.ROW, isa.COLUMN, isa.DEPTH), accumulate=accumulate)
 
+    def convolve(self, pixels, channels, taps, filters=None):
+        """Along one dimension, with the channels last. Without `filters` it is depthwise."""
+        wide = filters or channels
+        operands = (
+            Operand(SCRATCHPAD, 0, (0, 0, 1, 0)),
+            Operand(SCRATCHPAD, 0, (0, wide * channels, wide, 1) if filters else (0, channels, 1, 0)),
+            Operand(ACCUMULATOR, 0, (wide, 0, 0, 1) if filters else (wide, 0, 1, 0), INT32, True),
+        )
+        roles = isa.ROW, isa.DEPTH, isa.DEPTH if filters else isa.CHANNEL, isa.COLUMN
+        made = self._add(MATRIX, (pixels, taps, channels, filters or 1), operands, (), roles)
+        image = self._calls[-1]["streams"][-3]
+        image[[isa.WINDOW_LIMIT, isa.WINDOW_PITCH]] = pixels + taps - 1, 8 * channels
+        image[isa.WINDOW_STEPS :][:2] = 1
+        return made
+
     def copy(self, count, source=0, target=0, space=SCRATCHPAD, type=INT32, stride=1, after=()):
         """On the vector unit, into the scratchpad."""
         operands = Operand(space, source, (stride,), type), Operand(SCRATCHPAD, target, (1,), type, True)

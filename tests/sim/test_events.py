@@ -187,6 +187,28 @@ def test_a_product(dataflow, overlap, shape, busy, cycles):
     assert (total(result, "matrix_cycles", "array_macs"), result.cycles) == ([busy, np.prod(shape)], cycles)
 
 
+@pytest.mark.parametrize(
+    "changes, filters, busy",
+    [
+        # 20 pixels, 3 taps and 10 channels on 8 x 8. Packed, K = 30 is 4 passes; else each tap takes 2.
+        ({}, 8, 4 * 20),
+        ({"matrix.pack_taps": False}, 8, 3 * 2 * 20),
+        ({"matrix.dataflow": "os", "matrix.stream_multiple": 4}, 8, 3 * 32),
+        ({"matrix.dataflow": "os", "matrix.stream_multiple": 4, "matrix.pack_taps": False}, 8, 3 * (3 * 12)),
+        # Depthwise: a column a channel with the wiring, and else the two that fit along the diagonal.
+        ({"matrix.depthwise": True}, None, 2 * 20),
+        ({}, None, 5 * 20),
+        # Output-stationary, 20 pixels are 3 passes of 8 cycles: for 8 channels at once, or for each by itself.
+        ({"matrix.dataflow": "os", "matrix.depthwise": True}, None, 2 * 3 * 8),
+        ({"matrix.dataflow": "os"}, None, 10 * 3 * 8),
+    ],
+)
+def test_a_convolution(changes, filters, busy):
+    code = Assembler({"matrix.rows": 8, "matrix.cols": 8} | changes)
+    code.convolve(pixels=20, channels=10, taps=3, filters=filters)
+    assert total(cd.simulate(code.program()), "matrix_cycles", "array_macs") == [busy, 600 * (filters or 1)]
+
+
 def test_the_streamed_length_is_rounded_up():
     code = Assembler({"matrix.stream_multiple": 16})
     code.matmul(17, 4, 8)
