@@ -77,7 +77,7 @@ def _bodies(loop: Loop, special: tuple[str, ...]) -> Iterator[Body]:
         yield _body(loop, special, 1)
 
 
-@lru_cache(maxsize=1 << 10)
+@lru_cache(maxsize=256)
 def _body(loop: Loop, special: tuple[str, ...], chains: int) -> Body:
     return Body(Selection(loop, special, chains))
 
@@ -132,7 +132,9 @@ def _place(
     used = np.empty((longest, 3), np.int64)
     unit = (machine.slots, machine.ports, registers)
     by_depth = earliest.argsort(kind="stable")
-    interval, window = place.search(graph, latency, by_depth, unit, shortest, longest, best, trial, used)
+    # Copies that fit only by running one after another would cost a short tile more than they save a long one.
+    span = int(earliest.max()) * 5 // 4 if unroll > 1 else len(graph) * serial
+    interval, window = place.search(graph, latency, by_depth, unit, shortest, longest, span, best, trial, used)
     if not interval:
         return None
     registers_used = (best[place.REGISTER] % max(window, 1)).tolist()

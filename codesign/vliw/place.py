@@ -39,12 +39,14 @@ def search(
     unit: tuple[int, int, int],
     shortest: int,
     longest: int,
+    span: int,
     best: np.ndarray,
     trial: np.ndarray,
     used: np.ndarray,
 ) -> tuple[int, int]:
     """The first interval from `shortest` to `longest` that fits `unit` (slots, ports, registers), or 0; and the window.
 
+    An iteration may last `span` cycles more than two intervals.
     The placement is left in `best`. `trial` and `used`, which has a row for each bundle, are working space.
     """
     steps = len(graph)
@@ -61,7 +63,8 @@ def search(
                 bound = max(shortest, specials, -(-steps // slots), -(-accesses // ports))
                 # Above the bound, eight intervals an octave are tried.
                 if interval == bound or (interval > bound and interval % grain == 0):
-                    window = _try(graph, latency, by_depth, (slots, ports, unit[2]), best, trial, used[:interval])
+                    narrower = slots, ports, unit[2]
+                    window = _try(graph, latency, by_depth, narrower, span, best, trial, used[:interval])
                     if window >= 0:
                         return interval, window
     return 0, 0
@@ -91,12 +94,13 @@ def _try(
     latency: np.ndarray,
     by_depth: np.ndarray,
     unit: tuple[int, int, int],
+    span: int,
     best: np.ndarray,
     trial: np.ndarray,
     used: np.ndarray,
 ) -> int:
     """Leave the shortest placement that fits in `best`, and return the size of its window, or -1."""
-    shortest, window = _FAR, -1
+    shortest, window = span + 2 * len(used) + 1, -1
     for attempt in range(len(_REACH)):
         length = _place(graph, latency, by_depth, attempt, unit, trial, used)
         if length < shortest:

@@ -8,6 +8,7 @@ from codesign.isa.operations import FUNCTIONS, Op
 from codesign.isa.routine import NONE
 
 _GIVES_FLOAT = FUNCTIONS | {Op.LOADF, Op.COPYSIGN} | {op for op in Op if Op.ADD <= op <= Op.TO_FLOAT}
+_POWERS_OF_TWO = frozenset(2.0**n for n in range(-8, 9))
 _VARIES = frozenset({Op.MASK, Op.STORE, Op.STORE1})
 
 
@@ -59,7 +60,10 @@ def in_order(roots: Iterable[Value], given: Collection[Value] = ()) -> list[Valu
 
 
 class Builder:
-    """Makes values, each distinct one once. Its peepholes leave every result as it was, but for the sign of a zero."""
+    """Makes values, each distinct one once.
+
+    Its peepholes leave every result as it was, but for the sign of a zero and at the very ends of fp32's range.
+    """
 
     def __init__(self, special: Iterable[str]) -> None:
         self.hardware = frozenset(Op[name.upper()] for name in special)
@@ -101,6 +105,11 @@ class Builder:
             return self.to_float(a)
         if isinstance(b, float) and (negated := made_by(a, Op.NEG)):
             return self(Op.MUL, negated[0], -b)
+        if b in _POWERS_OF_TWO and (factors := made_by(a, Op.MUL)):
+            # Scaling by these is exact, so the setup may do it to an invariant factor.
+            for x, y in (factors, factors[::-1]):
+                if isinstance(y, Value) and y.invariant and isinstance(x, Value) and not x.invariant:
+                    return self(Op.MUL, x, self(Op.MUL, y, b))
         return self(Op.MUL, a, b)
 
     def add(self, a: Source, b: Source) -> Source:
@@ -122,6 +131,8 @@ class Builder:
     def select(self, condition: Source, a: Source, b: Source) -> Source:
         if isinstance(condition, float):
             return a if condition else b
+        if condition.op == Op.EQ and condition.args[1] == 0.0:
+            return self.select(condition.args[0], b, a)
         # Only with the bound as the first choice does a NaN come through, as it does through min and max.
         if isinstance(a, float) and condition.op in (Op.LT, Op.LE):
             if condition.args == (b, a):

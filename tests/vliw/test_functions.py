@@ -162,6 +162,7 @@ def test_the_other_operations_match_to_the_bit():
         (Z - -(X * Y), 5),
         (-(X * 3.0) * 1.0 + 0.0, 3),
         (X / 8.0, 3),
+        (apply("select", apply("eq", apply("eq", X, 0), 0), 1.0, -9.0), 3),
         (apply("to_float", X) * 3.0, 3),
         (apply("select", apply("lt", X, 0.0), 0.0, X), 3),
         (apply("select", apply("le", 6.0, X), 6.0, X), 3),

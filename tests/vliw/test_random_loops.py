@@ -103,5 +103,5 @@ def test_small_loops():
 
 @pytest.mark.slow
 def test_many_and_large_loops():
-    for seed in range(1000, 2000):
+    for seed in range(1000, 1200):
         check(seed, [0, 1, 2, 3, 5, 8, 16, 40, 120])

@@ -39,6 +39,17 @@ def test_invariants_move_to_the_setup():
     assert routine.accesses.tolist() == [[0, 1, 1, 0, 0, 0], [1, 0, 0, 1, 1, 1]]
 
 
+def test_a_power_of_two_joins_an_invariant_scale():
+    loop, operands = Loop(2, X * Y * 0.125, invariant=frozenset({1})), [floats(2, 5, 1, 40), floats(2, 1, 1, 40)]
+    assert schedule(loop, Vector(slots=1)).operations == (2, 3)
+    np.testing.assert_array_equal(run(loop, Vector(), operands).values, expected(loop, operands))
+
+
+@pytest.mark.parametrize("name", ["relu", "gelu_tanh", "normalise"])
+def test_few_registers_do_not_buy_a_rate_with_a_long_prologue(name):
+    assert schedule(LOOPS[name], Vector(registers=8)).cycles(1) < 2 * schedule(LOOPS[name], Vector()).cycles(1)
+
+
 def test_a_depthwise_tap_is_a_load_and_a_multiply_add():
     # Nine of each, which start from the bias; then max, min, the scale and the store.
     assert schedule(LOOPS["depthwise3"], Vector(slots=1)).operations == (11, 22)
