@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from codesign.explore.study import Study
 
 THROUGHPUT = "throughput_per_s"
-TIMES = ("latency_s", "cycles")
-_SPEEDS = (THROUGHPUT, *TIMES)
+_DURATIONS = ("latency_s", "cycles")
+_SPEEDS = (THROUGHPUT, *_DURATIONS)
 _BUDGETS = (AREA, "power_w", "energy_j")
 _BEND = 0.01  # a front that leaves the line between its ends by less than this share of its span is straight
 
@@ -99,7 +99,7 @@ def sharing_cost(study: Study, trial: Trial) -> pd.DataFrame:
 
 def _asks_for_speed(limit: Constraint) -> bool:
     name = kind(limit.metric)
-    return (name == THROUGHPUT and limit.min is not None) or (name in TIMES and limit.max is not None)
+    return (name == THROUGHPUT and limit.min is not None) or (name in _DURATIONS and limit.max is not None)
 
 
 def _costs(study: Study, trials: Sequence[Trial]) -> np.ndarray:
@@ -107,5 +107,5 @@ def _costs(study: Study, trials: Sequence[Trial]) -> np.ndarray:
     columns = []
     for goal in study.objectives:
         values = np.array([trial.metrics[goal.metric] for trial in trials], dtype=float)
-        columns.append(-1 / values if kind(goal.metric) in TIMES else goal.sign * values)
+        columns.append(-1 / values if kind(goal.metric) in _DURATIONS else goal.sign * values)
     return np.column_stack(columns)

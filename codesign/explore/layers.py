@@ -9,11 +9,10 @@ import pandas as pd
 from codesign.errors import CodesignError
 from codesign.explore.probe import check_version
 from codesign.explore.trial import Trial
+from codesign.result import TIMES
 
 if TYPE_CHECKING:
     from codesign.explore.study import Study
-
-TIME_PARTS = ("matrix_time", "vector_time", "dma_time", "wait_time")
 
 
 def layers_of(study: Study, trial: Trial, workload: str | None) -> pd.DataFrame:
@@ -30,13 +29,13 @@ def layers_of(study: Study, trial: Trial, workload: str | None) -> pd.DataFrame:
 
 def timed_layers(study: Study, trial: Trial, workload: str | None) -> pd.DataFrame:
     layers = layers_of(study, trial, workload)
-    if not set(TIME_PARTS) <= set(layers):
+    if not set(TIMES) <= set(layers):
         raise CodesignError(f"The stored layers of trial {trial.number} have no split of their time. Sweep again.")
     return layers
 
 
 def time_split(study: Study, trial: Trial, workload: str | None) -> pd.DataFrame:
-    columns = [*TIME_PARTS, "cycles"]
+    columns = [*TIMES, "cycles"]
     if workload is not None:
         return timed_layers(study, trial, workload).set_index("name")[columns].rename_axis("layer")
     totals = {name: timed_layers(study, trial, name)[columns].sum() for name in study.spec.weights}

@@ -17,6 +17,7 @@ from codesign.explore.folder import Folder
 from codesign.explore.metrics import AREA
 from codesign.explore.pareto import margins
 from codesign.explore.space import Axis, Point
+from codesign.explore.spec import COMPILER
 from codesign.explore.steps import RESOURCES, beyond
 from codesign.explore.trial import Trial, costs, trials_in_space
 
@@ -41,11 +42,11 @@ def range_warnings(study: Study) -> list[str]:
         enough = 1 if len(study.designs) == study.spec.space.size else _PAIRS
         if None not in pairs and (count := max(count or 0 for count in pairs)) >= enough:
             found.append(
-                f"{axis.key} changes nothing but area: in the {count} {'pair' if count == 1 else 'pairs'} of designs "
-                f"compared that differ only in it, no workload's throughput moved by {_SAME:.1%}. Fix it at its "
-                "cheapest value."
+                f"{axis.key} changes nothing, area aside: in the {count} {'pair' if count == 1 else 'pairs'} of "
+                f"designs compared that differ only in it, no workload's throughput moved by {_SAME:.1%}. It "
+                "need not be swept."
             )
-        elif axis.ordered and len(axis.values) > 1 and axis.key not in FREE_KEYS:
+        elif axis.ordered and len(axis.values) > 1 and axis.key not in FREE_KEYS and not axis.key.startswith(COMPILER):
             found += _edges(study, chosen, position, axis)
     return found
 

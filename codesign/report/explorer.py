@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # These keep the page under 10 MB, of which plotly is nearly 5.
 POINTS = 5000
-NUMBERS = 250_000
+NUMBERS = 150_000
 
 
 def explorer_data(study: Study) -> dict[str, Any]:

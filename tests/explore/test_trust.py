@@ -20,7 +20,7 @@ def grid(folder, speed, rows=(8, 16, 32), **study):
 
 def test_a_key_that_changes_nothing_is_named(tmp_path):
     (warning,) = grid(tmp_path, lambda rows, registers: {8: 10, 16: 90, 32: 100}[rows]).range_warnings()
-    assert warning.startswith("vector.registers changes nothing but area: in the 9 pairs")
+    assert warning.startswith("vector.registers changes nothing, area aside: in the 9 pairs")
 
 
 def test_one_pair_that_differs_clears_a_key(tmp_path):

@@ -9,6 +9,7 @@ import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import onnx
 import pytest
 import typst
 from pypdf import PdfReader
@@ -18,6 +19,7 @@ from codesign.errors import CodesignWarning
 from codesign.explore.trial import Record
 from codesign.report.document import Document, Section, Table
 from codesign.report.pdf import as_pdf
+from codesign.report.sections import reasons
 from tests.explore.toy import LARGE, Toy, toy_spec, toy_sweep
 from tests.report.studies import AWKWARD, layer, named, on_paper, run, swept, written
 
@@ -63,10 +65,32 @@ def test_both_files_open_with_the_recommendation_and_its_figures(tmp_path):
         assert "It gives 102 samples/s in 3.90 mm². Of the 3 feasible designs" in opening
         assert "area at most 4 mm²" in opening
         assert "Trial 1 gives 98% of this throughput in 49% less area." in opening
-        assert "goes to the matrix unit in b (75%); to DRAM transfers in a (67%)" in opening
+        assert "the vector unit in a (50% of the time); the matrix unit in b (75% of the time)." in opening
         assert "area_mm2 is 5, above the limit of 4" in text
         assert "codesign sweep study.yaml" in text
     assert not any(each.images for each in PdfReader(tmp_path / "report.pdf").pages)
+
+
+def test_a_saturated_dram_is_named_though_the_array_overlaps_most_of_it(tmp_path):
+    runs = {"conv": run(10) | {"dma_utilization": 0.98}, "other": run(10) | {"utilization": 0.07}}
+    layers = {0: {name: [layer("x", 100, split=(70, 0, 29, 1))] for name in runs}}
+    record = Record({"vector.slots": 1}, {"matrix": 1}, simulated=runs)
+    study = written(tmp_path, [record], layers, space={"vector.slots": [1]}, workloads=list(runs))
+    assert list(reasons.findings(study, study.front[0])) == [
+        "The busiest part is the DRAM in conv (98% of the time); the matrix unit in other (70% of the time, but at "
+        "only 10% of its peak then)."
+    ]
+
+
+def test_work_left_to_the_host_is_a_caution_beside_the_recommendation(tmp_path):
+    text = "g (float[4, 8] x) => (int64[2, N] y) { r = Relu(x) y = NonZero(r) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {text}'), tmp_path / "net.onnx")
+    spec = {"workloads": [{"model": str(tmp_path / "net.onnx"), "host_ops": "exclude"}], "space": {"cores": [1]}}
+    with pytest.warns(CodesignWarning, match="host"):
+        cd.sweep(spec, tmp_path / "out", jobs=1, progress=False)
+    page = Page((tmp_path / "out" / "report.html").read_text(encoding="utf-8")).text
+    assert "Part of net is left to the host" in page[: page.index("The design ")]
+    assert "NonZero" in page[page.index("What went to the host") :]
 
 
 def test_one_design_is_not_oversold_and_reports_the_same_twice(tmp_path):

@@ -42,7 +42,7 @@ PARTS = {
     "dram": GREEN,
     "leakage": GREY,
 }
-TIMES = {"matrix_time": BLUE, "vector_time": ORANGE, "dma_time": GREEN, "wait_time": "#d5d8dc"}
+TIME_COLOURS = {"matrix_time": BLUE, "vector_time": ORANGE, "dma_time": GREEN, "wait_time": "#d5d8dc"}
 WIDTH = 7.2  # inches: the PDF's line
 
 _CJK_FONTS = re.compile(
@@ -124,7 +124,7 @@ def _cjk_fonts() -> list[str]:
     return sorted({font.name for font in font_manager.fontManager.ttflist if _CJK_FONTS.search(font.name)})[:2]
 
 
-def thinned(points: np.ndarray, cells: int = 110) -> np.ndarray:
+def thinned(points: np.ndarray, cells: int = 80) -> np.ndarray:
     """Of many rows (x, y), one for each cell of a grid finer than a marker. Returns their indices."""
     if len(points) <= 500:
         return np.arange(len(points))

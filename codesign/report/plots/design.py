@@ -11,22 +11,23 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from codesign.errors import CodesignError
-from codesign.explore.layers import TIME_PARTS, layers_of, time_split, timed_layers
+from codesign.explore.layers import layers_of, time_split, timed_layers
 from codesign.explore.trial import Trial
 from codesign.report.plots import canvas
 from codesign.report.wording import TIME_NAMES, amount, capital, part_name, quantity, shortened
+from codesign.result import TIMES
 
 if TYPE_CHECKING:
     from codesign.explore.study import Study
 
-SLICES = 500  # of a timeline; more are finer than a print shows
+SLICES = 400  # of a timeline; more are finer than a print shows
 ROOFLINE_SHARE = 0.01  # of the run, that a layer must take to be drawn
 
 
 def plot_time_split(study: Study, trial: Trial, ax: Axes | None = None) -> Axes:
-    split = time_split(study, trial, None)[list(TIME_PARTS)]
+    split = time_split(study, trial, None)[list(TIMES)]
     totals = [amount("latency_s", trial.workloads[name]["latency_s"]) for name in split.index]
-    return _shares(ax, split, TIME_NAMES, canvas.TIMES, totals, "Share of the run's time")
+    return _shares(ax, split, TIME_NAMES, canvas.TIME_COLOURS, totals, "Share of the run's time")
 
 
 def plot_energy(study: Study, trial: Trial, ax: Axes | None = None) -> Axes:
@@ -74,10 +75,12 @@ def plot_timeline(study: Study, trial: Trial, workload: str, ax: Axes | None = N
     ends = np.cumsum([0, *layers["cycles"]], dtype=float)
     edges = ends if len(layers) <= SLICES else np.linspace(0, ends[-1], SLICES + 1)
     seconds, bottom = edges / (study.arch(trial).clock_mhz * 1e6), np.zeros(len(edges) - 1)
-    for part in TIME_PARTS:
+    for part in TIMES:
         top = bottom + np.diff(np.interp(edges, ends, np.cumsum([0, *layers[part]], dtype=float))) / np.diff(edges)
         low, high = np.append(bottom, bottom[-1]), np.append(top, top[-1])
-        ax.fill_between(seconds, low, high, step="post", color=canvas.TIMES[part], linewidth=0, label=TIME_NAMES[part])
+        ax.fill_between(
+            seconds, low, high, step="post", color=canvas.TIME_COLOURS[part], linewidth=0, label=TIME_NAMES[part]
+        )
         bottom = top
     if len(layers) <= 120:
         ax.vlines(seconds[1:-1], 0, 1, color="white", linewidth=0.3)

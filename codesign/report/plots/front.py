@@ -80,10 +80,11 @@ def _draw_front(study: Study, ax: Axes, x: str, y: str, third: str | None) -> No
     # Steps, not slopes: nothing was found between two designs.
     best = points[non_dominated(points * [Objective(x).sign, Objective(y).sign])]
     ax.plot(*best.T, drawstyle="steps-post", color=canvas.BLUE, linewidth=1)
+    front = [study.front[row] for row in canvas.thinned(_points(study.front, x, y), 120)]
     colour: dict[str, Any] = {"color": canvas.BLUE}
     if third:
-        colour = {"c": [trial.metrics[third] for trial in study.front], "cmap": "viridis"}
-    dots = ax.scatter(*_points(study.front, x, y).T, s=24, zorder=3, label="Front", **colour)
+        colour = {"c": [trial.metrics[third] for trial in front], "cmap": "viridis"}
+    dots = ax.scatter(*_points(front, x, y).T, s=24, zorder=3, label="Front", **colour)
     if third:
         canvas.measure_metric(ax.figure.colorbar(dots, ax=ax, pad=0.02).ax.yaxis, third, colour["c"])
     chosen = study.recommend().trial
@@ -101,8 +102,8 @@ def plot_key(study: Study, key: str, ax: Axes | None = None) -> Axes:
         raise CodesignError(f"Study {study.name} does not sweep {key}. {suggest(key, study.keys)}")
     chosen = study.recommend().trial
     ax, values, x = canvas.prepared(ax), study.spec.space.axes[position].values, shown_metrics(study)[0]
-    along = [trial.metrics[x] for trial in study.front]
-    ax.plot(along, [trial.point[position] for trial in study.front], "o", color=canvas.BLUE, markersize=3.5)
+    points = np.array([(trial.metrics[x], trial.point[position]) for trial in study.front])
+    ax.plot(*points[canvas.thinned(points)].T, "o", color=canvas.BLUE, markersize=3.5)
     _mark(ax, chosen.metrics[x], chosen.point[position])
     ticks = list(range(0, len(values), -(-len(values) // 7)))
     ax.set_yticks(ticks, [shortened(setting(values[tick]), 16) for tick in ticks])
@@ -111,7 +112,7 @@ def plot_key(study: Study, key: str, ax: Axes | None = None) -> Axes:
     ax.margins(x=0.08)
     ax.set_title(shortened(key, 32), loc="left")
     canvas.as_text(ax.get_yticklabels())
-    canvas.measure_metric(ax.xaxis, x, along)
+    canvas.measure_metric(ax.xaxis, x, points[:, 0])
     return ax
 
 

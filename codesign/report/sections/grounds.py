@@ -16,6 +16,7 @@ from codesign.report.document import Block, Items, Picture, Table, Text, heading
 from codesign.report.plots.canvas import as_svg
 from codesign.report.plots.front import plot_estimates
 from codesign.report.wording import (
+    NONE,
     amount,
     counted,
     limit_text,
@@ -43,14 +44,14 @@ def evidence(study: Study) -> Iterator[Block]:
     yield Text(_coverage(study))
     if len(runs := estimate_errors(study)):
         yield heading("Estimated against simulated")
+        svg = as_svg(lambda figure: plot_estimates(study, figure.subplots()), 2.4)
+        yield Picture(svg, "A point is one workload on one design. The front is made of simulated figures only.")
         errors = runs["error"].abs()
         yield Text(
             f"Over {counted(len(runs), 'run')}, the analytical estimate differs from the simulation by "
             f"{share(errors.median())} at the median and {share(errors.max())} at worst. Both follow one model of the "
             "machine, so agreement shows that the compiler is consistent, not that silicon would match."
         )
-        svg = as_svg(lambda figure: plot_estimates(study, figure.subplots()), 2.4)
-        yield Picture(svg, "A point is one workload on one design. The front is made of simulated figures only.")
     if study.front:
         yield heading("Stability of the front")
         yield Text(" ".join(_stability(study)))
@@ -73,7 +74,7 @@ def method(study: Study) -> Iterator[Block]:
     fixed = {k: v for k, v in study.spec.base_values.items() if k not in study.keys and v != defaults.get(k)}
     yield Text(f"Every other key has its default{f', except {settings(fixed)}' if fixed else ''}.")
     rows = [
-        [each.name, quantity(each.macs, "MAC"), f"{each.samples:,}", settings(each.options), each.fingerprint]
+        [each.name, quantity(each.macs, "MAC"), f"{each.samples:,}", settings(each.options) or NONE, each.fingerprint]
         for each in study.workloads
     ]
     caption = "MACs and samples are at batch 1." if "batch" in study.keys else ""

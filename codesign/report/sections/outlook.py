@@ -104,7 +104,9 @@ def _step_table(study: Study, steps: pd.DataFrame) -> Table:
             number(round(row["throughput_per_s_per_mm2"], 4)),
             _SOURCES[row["fidelity"]],
             ", ".join(
-                ["free"] * row["free"] + ["over a limit"] * (not row["within_limits"]) + ["new"] * (not row["in_space"])
+                ["free"] * row["free"]
+                + ["over a limit"] * (not row["within_limits"])
+                + ["not swept"] * (not row["in_space"])
             ),
         ]
         for row in sorted(steps.to_dict("records"), key=order)
@@ -120,7 +122,7 @@ def _step_table(study: Study, steps: pd.DataFrame) -> Table:
     ]
     caption = (
         "Steps that add area come first, the best buy on top; then those that save area, the cheapest on top. Steps do "
-        f"not add up. Free: it saves area and slows no workload by {FREE:.1%}. New: it lies outside the study's space. "
+        f"not add up. Free: it saves area and slows no workload by {FREE:.1%}. "
         "An estimated step compares two analytical estimates; study.steps(simulate=True) simulates it."
     )
     return Table([*header, ""], rows, "<" + ">" * (len(header) - 2) + "<<", caption)

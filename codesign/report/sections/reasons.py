@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 
 from codesign.arch import Arch
 from codesign.errors import CodesignError
-from codesign.explore.layers import TIME_PARTS
 from codesign.explore.trial import Trial
 from codesign.report.document import Block, Picture, Table, Text, heading
 from codesign.report.plots import design as design_plots
 from codesign.report.plots.canvas import as_svg
 from codesign.report.wording import NONE, TIME_NAMES, amount, listed, number, quantity, share, shortened
+from codesign.result import TIMES
 
 if TYPE_CHECKING:
     from codesign.explore.study import Study
@@ -24,27 +24,26 @@ TIMELINES = 4
 LAYER_ROWS = 3000  # over all workloads
 PRINTED_ROWS = 8
 
-_DOING = {
-    "matrix_time": "the matrix unit",
-    "vector_time": "vector work",
-    "dma_time": "DRAM transfers",
-    "wait_time": "waiting",
-}
-
 
 def findings(study: Study, trial: Trial) -> Iterator[str]:
+    """By busy time. The split gives the array every cycle that it shares, and so would hide a saturated DRAM."""
     try:
         split = study.time_split(trial)
     except CodesignError:
         return
-    shares = split[list(TIME_PARTS)].div(split["cycles"], axis=0)
-    largest = shares.idxmax(axis=1)
-    parts = [
-        f"{_DOING[part]} in " + listed((f"{name} ({share(shares[part][name])})" for name in names), 4)
-        for part in TIME_PARTS
-        if len(names := largest.index[largest == part])
-    ]
-    yield f"The largest share of the time goes to {'; to '.join(parts)}."
+    busiest: dict[str, list[str]] = {}
+    for name, matrix in (split["matrix_time"] / split["cycles"]).items():
+        run = trial.workloads[str(name)]
+        busy = {
+            "the matrix unit": matrix,
+            "the vector unit": run["vector_utilization"],
+            "the DRAM": run["dma_utilization"],
+        }
+        unit = max(busy, key=busy.__getitem__)
+        wasted = busy[unit] == matrix and run["utilization"] < matrix / 2
+        remark = f", but at only {share(run['utilization'] / matrix)} of its peak then" if wasted else ""
+        busiest.setdefault(unit, []).append(f"{name} ({share(busy[unit])} of the time{remark})")
+    yield f"The busiest part is {'; '.join(f'{unit} in {listed(names, 4)}' for unit, names in busiest.items())}."
 
 
 def blocks(study: Study, trial: Trial) -> Iterator[Block]:
@@ -92,7 +91,7 @@ def layer_table(layers: pd.DataFrame, arch: Arch, most: int, title: str = "", pr
     """The slowest layers first."""
     cells, clock_hz = arch.cores * arch.matrix.rows * arch.matrix.cols, arch.clock_mhz * 1e6
     total = layers["cycles"].sum()
-    parts = [part for part in TIME_PARTS if part in layers and layers[part].sum() > 0]
+    parts = [part for part in TIMES if part in layers and layers[part].sum() > 0]
     starts = layers["cycles"].cumsum() - layers["cycles"]
     rows = [
         [
@@ -128,7 +127,7 @@ def _workloads(study: Study, trial: Trial) -> Table:
             f"{weight:g}",
             amount("latency_s", run["latency_s"]),
             number(run["throughput_per_s"]),
-            share(run["utilization"]),
+            *(share(run[name]) for name in ("utilization", "vector_utilization", "dma_utilization")),
             share(run["bound_cycles"] / run["cycles"]),
             amount("dram_bytes", run["dram_bytes"]),
             amount("energy_j", run["energy_j"]),
@@ -137,12 +136,12 @@ def _workloads(study: Study, trial: Trial) -> Table:
         for name, weight in study.spec.weights.items()
         for run in [trial.workloads[name]]
     ]
-    header = ["Workload", "Weight", "Latency", "Throughput\n(samples/s)", "Array\nuse", "Of the\nbound"]
+    header = ["Workload", "Weight", "Latency", "Throughput\n(samples/s)", "Array\nuse", "Vector\nbusy", "DRAM\nbusy"]
     caption = (
-        f"One run of each workload on trial {trial.number}. The bound is the speed that no compiler could beat on this "
-        "design, given its peak MACs and its bandwidth."
+        f"One run of each workload on trial {trial.number}. Array use is a share of the peak MACs. The bound is the "
+        "speed that no compiler could beat on this design, given its peaks and its bandwidth."
     )
-    return Table([*header, "DRAM", "Energy", "Power"], rows, "<" + ">" * 8, caption)
+    return Table([*header, "Of the\nbound", "DRAM", "Energy", "Power"], rows, "<" + ">" * 10, caption)
 
 
 def _draw_timelines(study: Study, trial: Trial, figure: Figure, names: list[str]) -> None:
