@@ -143,7 +143,7 @@ class _Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | one_thread | path,
-                start_new_session=True,  # Ctrl-C is for the coordinator, which then stops its workers
+                process_group=0,  # Ctrl-C is for the coordinator, which then stops its workers
             )
         except OSError as error:
             raise CodesignError(f"Cannot start a worker: {error}. Ask for fewer with --jobs.") from error

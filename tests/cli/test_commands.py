@@ -110,6 +110,7 @@ def test_schema(codesign, kind, key):
     assert key in json.loads(codesign("schema", kind).out)["properties"]
 
 
+@pytest.mark.slow
 def test_sweep_then_report_from_a_moved_folder(codesign, tmp_path):
     (tmp_path / "s.yaml").write_text(STUDY, encoding="utf-8")
     printed = codesign("sweep", "s.yaml", "--out", "here", "--jobs", "1", "--no-report")

@@ -1,6 +1,7 @@
 """`sweep` with the real compiler and simulator, on small networks."""
 
 import shlex
+import socket
 
 import numpy as np
 import onnx
@@ -47,6 +48,7 @@ def test_every_trial_is_what_compile_and_simulate_give(tmp_path):
             assert study.layers(trial).equals(result.layers)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_study_and_need_no_file(tmp_path):
     study = {"workloads": [MATMUL, {"model": dense(), "dims": {"N": 4}}], "space": SPACE}
     one, two = (cd.sweep(study, tmp_path / str(jobs), **QUICK | {"jobs": jobs}) for jobs in (1, 2))
@@ -94,3 +96,23 @@ def test_a_sampler_object_as_the_studys_key(tmp_path):
     sampler = optuna.samplers.GridSampler(SPACE | {"matrix.rows": [32]})
     study = cd.sweep({"workloads": [MATMUL], "space": SPACE, "sampler": sampler}, tmp_path, **QUICK)
     assert (study.spec.sampler, study.trials["matrix.rows"].tolist()) == ("GridSampler", [32, 32])
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_study(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    study = {"workloads": [MATMUL, {"model": dense(), "dims": {"N": 4}}], "space": SPACE}
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        remote = cd.sweep(study, tmp_path / "remote", scheduler=cluster, **QUICK | {"jobs": None})
+    assert remote.trials.equals(cd.sweep(study, tmp_path / "local", **QUICK).trials)
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_does_not_answer(tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("codesign.explore.cluster.CONNECT_SECONDS", 0.5)
+    with socket.socket() as deaf, pytest.raises(cd.CodesignError, match="Cannot reach a dask scheduler"):
+        deaf.bind(("127.0.0.1", 0))
+        cd.sweep({"workloads": [MATMUL], "space": SPACE}, tmp_path, scheduler=f"127.0.0.1:{deaf.getsockname()[1]}")

@@ -51,6 +51,7 @@ def alive(pid):
     return bool(state) and not state.startswith("Z")
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_study_whatever_the_jobs_and_the_hash_seed(tmp_path):
     study = GUIDED | {"trials": 30}
     for jobs, hash_seed in ((1, "1"), (4, "2")):
@@ -86,12 +87,14 @@ def test_a_dead_worker_is_replaced(tmp_path):
     assert study.trials.equals(toy_sweep(tmp_path / "unbroken").trials)
 
 
+@pytest.mark.slow
 def test_a_design_that_kills_every_worker_fails_alone(tmp_path):
     with pytest.warns(CodesignWarning, match="1 of 3 trials failed.*died on each of 3 attempts .signal 9"):
         study = toy_sweep(tmp_path, {"space": {"matrix.rows": [8, 16, 32]}}, Toy(die_at_rows=16), jobs=2)
     assert [trial.values for trial in study.failures] == [{"matrix.rows": 16}]
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(tmp_path):
     script = f"""
 from tests.explore.toy import toy_sweep
@@ -104,7 +107,7 @@ toy_sweep({str(tmp_path)!r}, jobs=2)
     assert ((tmp_path / "runs").read_text(), finished(tmp_path)) == ("x", 12)
 
 
-@pytest.mark.parametrize("resources", [{"jobs": 0}, {"jobs": 1.5}, {"jobs": 2, "scheduler": "tcp://127.0.0.1:1"}])
+@pytest.mark.parametrize("resources", [{"jobs": 0}, {"jobs": 1.5}, {"jobs": 2, "scheduler": "anywhere"}])
 def test_impossible_jobs_are_refused(tmp_path, resources):
     with pytest.raises(CodesignError, match="jobs"):
         toy_sweep(tmp_path, **resources)
