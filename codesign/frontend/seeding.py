@@ -74,12 +74,18 @@ def _past_length(graph: Graph) -> int:
 def _brightest(graph: Graph, picture: Node) -> float:
     """255 if the first filters are so faint that they must have been trained on raw pixels, and otherwise 1."""
     x = picture
-    while (users := graph.users.get(x)) and isinstance(users[0].op, ops.View | ops.Concat | ops.Pad):
-        x = users[0]
+    while (users := graph.users.get(x)) and (
+        isinstance(users[0].op, ops.View | ops.Concat | ops.Pad) or _rounds(users[0]) or _rounds(x)
+    ):
+        x = users[0]  # past views, and past a quantisation with the step that undoes it
     if not users or not isinstance(users[0].op, ops.Conv) or users[0].inputs[1].size > 1 << 20:
         return 1.0
     filters = known_value(users[0].inputs[1])
     return 255.0 if filters is not None and np.square(filters).sum() / len(filters) < 0.2**2 else 1.0
+
+
+def _rounds(node: Node) -> bool:
+    return isinstance(node.op, ops.Map) and any(e.op == "round" for e in node.op.expr.walk())
 
 
 def _table_size(graph: Graph, indices: Node) -> int:

@@ -1,6 +1,7 @@
 """The operator cases of the ONNX standard: none may give a wrong value, and nearly all that we claim must pass."""
 
 import pytest
+from onnx import TensorProto
 
 from codesign import api
 from codesign.arch import load_arch
@@ -13,12 +14,14 @@ from tests.frontend.onnx_cases import cases, load_case, mismatch
 pytestmark = pytest.mark.slow
 
 
+TYPES = ["BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE", *(f"{u}INT{n}" for u in ("", "U") for n in (8, 16, 32, 64))]
+
+
 def claimed(case):
-    """Whether it has only operators that are lowered, and tensors of numbers for inputs and outputs."""
+    """Whether it has only operators that are lowered, and tensors of the types that docs/operators.md names."""
     graph = case.model.graph
-    return all((n.domain, n.op_type) in LOWERINGS for n in all_nodes(graph.node)) and all(
-        port.type.HasField("tensor_type") and port.type.tensor_type.elem_type != 8 for port in graph.input
-    )
+    types = {TensorProto.DataType.Name(port.type.tensor_type.elem_type) for port in (*graph.input, *graph.output)}
+    return types <= set(TYPES) and all((n.domain, n.op_type) in LOWERINGS for n in all_nodes(graph.node))
 
 
 def check_cases(run, skip=None):

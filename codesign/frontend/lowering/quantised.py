@@ -2,18 +2,37 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 
 from codesign.frontend.lowering.indexing import UnsupportedError
 from codesign.ir import builder as b
+from codesign.ir import ops
 from codesign.ir.expr import Expr
 from codesign.ir.expr import apply as call
 from codesign.ir.graph import Node
 
 
 def dequantise(x: Node, scale: Node | float, zero: Node | float | None = None) -> Node:
+    offset = b.literal(zero) if isinstance(zero, Node) else np.array(zero)
+    if offset is not None and offset.size == 1 and (centred := _centred(x, offset.item())) is not None:
+        x, zero = centred, None
     return b.map(lambda x, s, z: (x - z) * s, b.cast(x, "float"), scale, zero or 0.0, kind="float")
+
+
+def _centred(x: Node, zero: float | None) -> Node | None:
+    """x - zero, if `quantise` has just added that: the bounds move instead, which saves two operations a value."""
+    if not zero or not isinstance(x.op, ops.Map):
+        return None
+    steps, e = [], x.op.expr
+    while len(steps) < 3 and len(e.args) == 2 and e.args[1].op == "number":
+        steps.append((e.op, e.args[1].value))
+        e = e.args[0]
+    if [op for op, _ in steps] != ["min", "max", "add"] or steps[2][1] != zero:
+        return None
+    return replace(x, op=ops.Map(b.clamp(e, float(steps[1][1] - zero), float(steps[0][1] - zero))))
 
 
 def quantise(x: Node, scale: Node | float, zero: Node | float | None, dtype: np.dtype) -> Node:

@@ -1,0 +1,105 @@
+"""The ranges that a quantised model states by its own scales, so that it needs no calibration."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from codesign.ir import ops
+from codesign.ir.expr import OPERATIONS, Expr
+from codesign.ir.graph import Graph, Node
+
+Interval = tuple[float, float]
+_ANY: Interval = (-math.inf, math.inf)
+# Each is monotonic in every argument while the others stay, so its extremes lie at the corners.
+_AT_CORNERS = {"add", "sub", "mul", "neg", "max", "min", "round", "floor", "ceil", "exp", "sigmoid", "tanh", "erf"}
+
+
+def stated_ranges(graph: Graph, tensors: Mapping[str, Node]) -> dict[str, np.ndarray]:
+    """The largest magnitude of each of `tensors` that the model's quantisation bounds. A float model bounds none."""
+    if not any(isinstance(n.op, ops.Map) and any(e.op == "round" for e in n.op.expr.walk()) for n in graph.nodes):
+        return {}
+    found = {port.node: _input(graph, port.node, port.dtype) for port in graph.inputs.values()}
+    for node in graph.nodes:
+        if node not in found:
+            found[node] = _interval(node, [found[x] for x in node.inputs])
+    ranges = {}
+    for name, node in tensors.items():
+        low, high = found.get(node, _ANY)
+        if math.isfinite(low) and math.isfinite(high):
+            # From -128 to 127 steps, the range that keeps the model's own step is that of the 127.
+            ranges[name] = np.array(
+                high if math.isclose(low * 127, high * -128, rel_tol=1e-5) else max(-low, high), "f"
+            )
+    return ranges
+
+
+def _input(graph: Graph, node: Node, dtype: np.dtype) -> Interval:
+    """An integer's type bounds it. A float that is only quantised is as good as bounded by what that can tell apart."""
+    if dtype.kind in "iu":
+        return (float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)) if dtype.itemsize <= 2 else _ANY
+    users = graph.users.get(node, [])
+    while len(users) == 1 and isinstance(users[0].op, ops.View):
+        users = graph.users[users[0]]
+    spans = [_unclamped(n.op.expr) if isinstance(n.op, ops.Map) and len(n.inputs) == 1 else _ANY for n in users]
+    return _hull(spans) if spans else _ANY
+
+
+def _unclamped(e: Expr) -> Interval:
+    """The arguments between which a chain of steps with numbers is not cut off."""
+    low, high = _ANY
+    while e.args:
+        c = e.args[-1].value
+        if e.op != "round" and (len(e.args) != 2 or e.args[1].op != "number"):
+            return _ANY
+        match e.op:
+            case "min" | "max":
+                low, high = (low, min(high, c)) if e.op == "min" else (max(low, c), high)
+            case "add" | "sub":
+                low, high = (bound - c if e.op == "add" else bound + c for bound in (low, high))
+            case "mul" | "div" if c > 0:
+                low, high = (bound / c if e.op == "mul" else bound * c for bound in (low, high))
+            case _ if e.op != "round":
+                return _ANY
+        e = e.args[0]
+    return low, high
+
+
+def _hull(intervals: Sequence[Interval]) -> Interval:
+    return min(low for low, _ in intervals), max(high for _, high in intervals)
+
+
+def _interval(node: Node, inputs: list[Interval]) -> Interval:
+    match op := node.op:
+        case ops.Map():
+            return _of_expression(op.expr, inputs)
+        case ops.View() | ops.Gather():
+            return inputs[0]
+        case ops.Concat():
+            return _hull(inputs)
+        case ops.Pad():
+            return _hull([inputs[0], (0.0, 0.0)])
+        case ops.Pool() | ops.Reduce() if op.reducer in ("max", "min"):
+            return inputs[0]
+        case ops.Pool() | ops.Reduce() if op.reducer == "add":
+            count = math.prod(op.window.size) if isinstance(op, ops.Pool) else node.inputs[0].size // node.size
+            return _hull([(inputs[0][0] * count, inputs[0][1] * count), (0.0, 0.0)])
+    return _ANY
+
+
+def _of_expression(expr: Expr, operands: Sequence[Interval]) -> Interval:
+    done: dict[Expr, Interval] = {}
+    for e in expr.walk():
+        if not e.args:
+            done[e] = operands[e.index] if e.op == "operand" else (e.value, e.value)
+        elif e.op == "select":
+            done[e] = _hull([done[a] for a in e.args[1:]])
+        elif e.op in _AT_CORNERS:
+            with np.errstate(all="ignore"):
+                corners = OPERATIONS[e.op][1](*np.meshgrid(*(done[a] for a in e.args)))
+            done[e] = _ANY if np.isnan(corners).any() else (float(corners.min()), float(corners.max()))
+        else:
+            done[e] = _ANY
+    return done[expr]
