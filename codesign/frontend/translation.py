@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -37,7 +38,7 @@ def require(module: str, extra: str, what: str, place: str) -> Any:
 def first_line(error: BaseException) -> str:
     """What a framework has to say, without its pages of advice."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    return (lines[0][:300] if lines else type(error).__name__).rstrip(".")
+    return textwrap.shorten(lines[0][:1000].rstrip("."), 240) if lines else type(error).__name__
 
 
 def checked_inputs(graph: Graph, inputs: Arrays) -> dict[str, np.ndarray]:

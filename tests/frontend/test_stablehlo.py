@@ -171,6 +171,14 @@ def test_operators(jax, group):
     check(jax, lambda *given: group(jax, jax.numpy, *given), x, y, np.int32([[5, 0, -2], [1, 1, 3]]))
 
 
+def test_what_no_result_needs_is_neither_counted_nor_refused(jax):
+    def model(x):
+        jax.random.split(jax.random.key(0))
+        return (x @ x, x + 1)[1]
+
+    assert check(jax, model, noise(3, 3)).macs == 0
+
+
 def test_inserted_zeros_are_no_macs(jax):
     net = load(lambda x: jax.lax.conv_transpose(x, noise(3, 3, 4, 5), (2, 2), "SAME"), example_inputs=noise(1, 6, 6, 4))
     assert net.macs == 6 * 6 * 4 * 9 * 5

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,7 +16,7 @@ from codesign.ir.expr import apply as call
 from codesign.ir.graph import Node
 
 # Each is a function for `builder.map`.
-COMPARISONS = {
+COMPARISONS: dict[str, Callable[..., Expr]] = {
     "eq": b.eq,
     "ne": lambda x, y: b.eq(b.eq(x, y), 0),
     "lt": b.lt,
@@ -23,7 +24,7 @@ COMPARISONS = {
     "gt": lambda x, y: b.lt(y, x),
     "ge": lambda x, y: b.le(y, x),
 }
-_LOGIC = {"and": b.minimum, "or": b.maximum, "xor": COMPARISONS["ne"]}
+_LOGIC: dict[str, Callable[..., Expr]] = {"and": b.minimum, "or": b.maximum, "xor": COMPARISONS["ne"]}
 
 
 def _whole(*operands: Node) -> bool:
@@ -84,5 +85,6 @@ def convert(x: Node, dtype: DTypeLike) -> Node:
     dtype = np.dtype(dtype)
     y = b.cast(x, b.kind_of(dtype))
     if dtype.kind in "iu" and dtype.itemsize < 4 and x.kind == "int":
-        return b.map(lambda v: functions.wrapped(v, int(np.iinfo(dtype).min), 1 << 8 * dtype.itemsize), y)
+        count = 1 << 8 * dtype.itemsize
+        return b.map(lambda v: functions.wrapped(v, -count // 2 if dtype.kind == "i" else 0, count), y)
     return y

@@ -41,6 +41,8 @@ class Importer:
         self.program, self.work = program, work
         self.functions = modules.functions(program.module)
         self.constants: dict[Any, Node] = {}  # so that the steps of a loop share them
+        self.needed: dict[Any, list[Any]] = {}
+        self.caller = ""  # the operations of a function are named under its call
         self.elided = False
 
     def run(self) -> Imported:
@@ -118,7 +120,9 @@ class Importer:
         limits.check("the depth of calls and regions", depth, limits.DEPTH)
         values: Values = dict(zip(block.arguments, operands, strict=True))
         values = ChainMap(values, outer) if outer else values
-        *operations, end = (op.operation for op in block.operations)
+        if block not in self.needed:
+            self.needed[block] = _needed(block)
+        *operations, end = self.needed[block]
         for op in operations:
             values.update(zip(op.results, self._operation(op, values, depth), strict=True))
         return [values[x] for x in end.operands]
@@ -133,15 +137,18 @@ class Importer:
         elif op.name == "stablehlo.custom_call" and not kind.startswith("mhlo.") and kind not in _HINTS:
             operator = "custom_call"
         scope = re.match(r'loc\("(?:jit\(\w+\)/)*([^"]+)"\(', str(op.location))
-        name = self.work.unique(scope[1] if scope else operator)
+        name = self.caller + re.sub(r"jit\((\w+)\)", r"\1", scope[1] if scope else operator)
+        name = name if operator in ("func.call", "constant") else self.work.unique(name)
         with self.work.step(name, kind) as made:
             types = [type_of(y) for y in op.results]
             if types and all(0 in t.shape for t in types):
                 return [None] * len(types)
+            caller, self.caller = self.caller, f"{name}/" if scope and operator == "func.call" else self.caller
             try:
                 results = self._lower(operator, Call(op, operands), values, depth + 1)
             except UnsupportedError as error:
                 results = self._host(HostNode(name, kind, str(error)), op, values)
+            self.caller = caller
             made += [x for x in results if x]
         return results
 
@@ -222,6 +229,17 @@ class _Feed:
 
     def __init__(self, digest: Any) -> None:
         self.write = digest.update
+
+
+def _needed(block: Any) -> list[Any]:
+    """The operations that the last one depends on. JAX leaves others behind, such as random keys that nothing uses."""
+    *operations, end = (op.operation for op in block.operations)
+    kept, live = [end], set(end.operands)
+    for op in reversed(operations):
+        if not live.isdisjoint(op.results):
+            kept.append(op)
+            live.update(modules.operands_of(op) if len(op.regions) else op.operands)
+    return kept[::-1]
 
 
 def _last(block: Any) -> Any:

@@ -149,7 +149,7 @@ class Importer:
             with self.work.step(name, kind) as made:
                 if "VARIABLE" in kind or any(t and t.type == "resource" for t in inputs + outputs):
                     raise ValueError("it keeps state in a resource. Make the state an input and an output")
-                operands = [t and self._value(index, t, values) for t in inputs]
+                operands = [self._value(index, t, values) if t else None for t in inputs]
                 self.work.refuse_ragged(operands)
                 call = Call(operands, inputs, written, operator.builtinOptions or operator.builtinOptions2)
                 try:

@@ -15,6 +15,7 @@ from ai_edge_litert import schema_py_generated as schema
 from codesign.errors import CodesignError
 from codesign.frontend import limits
 from codesign.frontend.lowering.indexing import UnsupportedError
+from codesign.frontend.lowering.quantised import dequantise, quantise
 from codesign.frontend.translation import MALFORMED
 from codesign.ir import builder as b
 from codesign.ir.graph import Node
@@ -194,14 +195,13 @@ class Tensor:
         """Real values, from the integers that stand for them."""
         if self.steps is None:
             return b.cast(x, self.kind)
-        return b.map(lambda q, scale, zero: (q - zero) * scale, x, *map(b.constant, self.steps))
+        return dequantise(x, *map(b.constant, self.steps))
 
     def to_stored(self, x: Node) -> Node:
         if self.steps is None:
             return x
-        low, high = self.bounds
         scale, zero = map(b.constant, self.steps)
-        return b.map(lambda x, s, z: b.clamp(b.call("round", x / s) + z, low, high), x, scale, zero, kind="float")
+        return quantise(x, scale, zero, self.dtype)
 
     def rounded(self, x: Node) -> Node:
         """The nearest values that it can hold. Converters leave out a rectifier that this range implies."""

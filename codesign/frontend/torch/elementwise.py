@@ -9,6 +9,7 @@ from typing import Any
 
 from codesign.frontend.lowering import arithmetic, functions, indexing, slices
 from codesign.frontend.lowering.indexing import UnsupportedError
+from codesign.frontend.lowering.quantised import dequantise
 from codesign.ir import builder as b
 from codesign.ir import composites
 from codesign.ir.expr import Expr
@@ -119,7 +120,7 @@ def _quantise(x: Node, scale: Operand, zero: Operand, low: int, high: int, dtype
 
 
 def _dequantise(x: Node, scale: Operand, zero: Operand | None, *rest: Any) -> Node:
-    return b.map(lambda x, s, z: (x - z) * s, b.cast(x, "float"), scale, zero or 0)
+    return dequantise(x, scale, zero)
 
 
 def _per_channel(function: Lowering) -> Lowering:

@@ -70,7 +70,10 @@ def _export(module: torch.nn.Module, examples: Any, work: Translation) -> Export
     training = [part for part in module.modules() if part.training]
     if any(type(part).__name__.startswith(("Dropout", "BatchNorm")) for part in training):
         work.note("the module is in training mode, and is read as it would be after eval().")
-    with _pytorch(work.request.place, "export this module", "Make torch.export.export work on it with these inputs."):
+    remedy = "Make torch.export.export work on it with these inputs."
+    if getattr(getattr(module, "config", None), "use_cache", False):
+        remedy += " A Hugging Face model needs config.use_cache = False; to time decoding, load its config.json."
+    with _pytorch(work.request.place, "export this module", remedy):
         examples = torch.utils._pytree.tree_map_only(np.ndarray, tensor, examples)
         # Export would make one input of a tensor that is given twice.
         examples = torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), examples)

@@ -127,7 +127,7 @@ class Importer:
             declared[name] = []
             for axis, size in enumerate(like.shape):
                 expr = size.node.expr if isinstance(size, torch.SymInt) else None
-                free = sorted(expr.free_symbols, key=str) if expr is not None else []
+                free: list[Any] = sorted(expr.free_symbols, key=str) if expr is not None else []
                 own = expr is not None and (expr.is_symbol or any(symbol not in labels for symbol in free))
                 declared[name].append(labels.setdefault(expr, f"{name}:{axis}") if own and free else 1)
         binding = bind_dims(declared, self.work.request.dims, self.place)
@@ -286,7 +286,7 @@ class Importer:
             positional, named = pytree.tree_unflatten(given, spec)
             try:
                 with torch.no_grad():
-                    results = node.target(*positional, **named)  # type: ignore[operator]
+                    results = node.target(*positional, **named)
             except (RuntimeError, ValueError, IndexError) as error:
                 raise CodesignError(f"{self.place}: {what.name}: {first_line(error)}. Check the inputs.") from error
             return [_array(y) for y in pytree.tree_leaves(results) if isinstance(y, torch.Tensor)]
@@ -295,7 +295,7 @@ class Importer:
         wanted = [y for y in outputs if isinstance(y, torch.Tensor)]
         described = [(self._shape(y), _kind(y)) for y in wanted]
         inputs = [leaves[i] for i in places]
-        certain = str(node.target).startswith("aten.") and torch.Tag.nondeterministic_seeded not in node.target.tags  # type: ignore[union-attr]
+        certain = str(node.target).startswith("aten.") and torch.Tag.nondeterministic_seeded not in node.target.tags
         arrays = [known_value(x) for x in inputs] if certain and "file" not in what.operator else [None]
         if all(array is not None for array in arrays):  # PyTorch folds what depends on no input
             made = [b.constant(y) if y.size else None for y in function(*(a for a in arrays if a is not None))]
@@ -333,7 +333,7 @@ class Importer:
     def _content(self) -> bytes:
         digest = hashlib.sha256()
         for weight in () if self.weightless else self.weights.values():
-            digest.update(np.ascontiguousarray(_array(weight)))
+            digest.update(np.ascontiguousarray(_array(weight)).data)
         return digest.digest()
 
 

@@ -109,7 +109,8 @@ def _flat(indices: Sequence[Node], sizes: Sequence[int]) -> Node:
 def _located(x: Node, indices: Sequence[Node | None]) -> tuple[list[int], Node, int]:
     """NumPy's advanced indexing: an order of axes with the indexed ones first, the flat place in those of each picked
     element, and where the axes of the picks go in the result."""
-    axes, given = [], []
+    axes: list[int] = []
+    given: list[Node] = []
     axis = 0
     for index in indices:
         parts = [] if index is None else [index]
