@@ -4,7 +4,7 @@ name: tpu_v3
 clock_mhz: 940              # published
 node_nm: 16                 # assumed: published only as above 12 nm
 cores: 1                    # published: half the chip
-issue_cycles: 1             # fitted
+issue_cycles: 35            # fitted
 matrix:
   rows: 256                 # assumed: its two 128 x 128 arrays, working on the two halves of K
   cols: 128                 # published
@@ -29,8 +29,8 @@ scratchpad:
   bytes_per_cycle: null     # assumed
 dma:
   bandwidth_gb_s: 450       # published: half the chip's
-  efficiency: 0.5           # fitted; it also stands for the measured tensors being fp32, twice the size of ours
-  latency_ns: 500           # fitted
+  efficiency: 0.439         # fitted; it also stands for the measured tensors being fp32, twice the size of ours
+  latency_ns: 150           # assumed
   burst_bytes: 64           # assumed
   bursts_in_flight: null    # assumed
   memory: hbm2              # published

@@ -99,7 +99,7 @@ def fit(arch: Arch, keys: Sequence[str], error: Callable[[Arch], float], scan: b
 
 
 def _moves(count: int, step: int, pairs: bool) -> list[tuple[int, ...]]:
-    """Along one key, and with `pairs` along two at once: keys such as latency and bandwidth trade against each other."""
+    """Along one key and, with `pairs`, two at once: latency and bandwidth trade against each other."""
     moves = []
     for size in (1, 2) if pairs else (1,):
         for axes, signs in itertools.product(
