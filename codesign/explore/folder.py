@@ -15,6 +15,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from codesign.atomic import replacing
 from codesign.errors import CodesignError, CodesignWarning
 from codesign.explore.metrics import RUN_METRICS
 from codesign.explore.spec import StudySpec
@@ -47,16 +48,10 @@ def writing(path: Path) -> Iterator[None]:
 
 def replace_file(path: Path, data: bytes) -> None:
     """Write so that a reader, or a crash, sees the old file or the new one and never a part."""
-    partial = path.with_name(f".{path.name}.partial")
-    with writing(path):
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    with replacing(path) as file, writing(path):
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 class Log:
@@ -164,6 +159,8 @@ class Folder:
         replace_file(self._layers / f"{number}.json.gz", gzip.compress(json.dumps(layers).encode(), 3, mtime=0))
 
     def keep_layers(self, numbers: Collection[int]) -> None:
+        for path in self._layers.glob(".*.partial"):  # what a kill left of a file that was being written
+            path.unlink()
         for path in self._layers.glob("*.json.gz"):
             stem = path.name.removesuffix(".json.gz")
             if stem.isdecimal() and int(stem) not in numbers:
