@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from codesign.textfile import read_text
 
 DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 200
+_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Row:
     source: str
     line: int
     cells: tuple[str, ...]  # stripped, and without the empty ones at the end
+    delimiter: str = ","
 
     def error(self, text: str) -> CodesignError:
         """The error to raise about this row. `text` says what is wrong, then the remedy."""
@@ -29,14 +32,19 @@ class Row:
             raise self.error(f"{column} (column {index + 1}) is missing. Fill it in.")
         return self.cells[index]
 
+    def _digits(self, index: int, column: str) -> str:
+        """A spreadsheet that separates columns with commas has decimal points, so its "1,024" marks thousands."""
+        text = self.text(index, column)
+        return text.replace(",", "") if self.delimiter == "," and _GROUPED.fullmatch(text) else text
+
     def number(self, index: int, column: str) -> float:
         try:
-            return quantities.number(self.text(index, column))
+            return quantities.number(self._digits(index, column))
         except ValueError as error:
             raise self.error(f"{column}: {error}.") from None
 
     def whole(self, index: int, column: str) -> int:
-        text = self.text(index, column)
+        text = self._digits(index, column)
         if len(text) > 4 and text[-4] == "." and text[0] != "0" and text.replace(".", "").isdecimal():
             raise self.error(
                 f"{column}: {text[:40]!r} is ambiguous: a point may mark decimals or thousands. Remove it."
@@ -79,7 +87,7 @@ def read_table(path: str | os.PathLike[str]) -> list[Row]:
             while cells and not cells[-1]:
                 cells.pop()
             if cells and not cells[0].startswith("#"):
-                rows.append(Row(str(path), line, tuple(cells)))
+                rows.append(Row(str(path), line, tuple(cells), delimiter))
             line = reader.line_num + 1
     except csv.Error as error:
         raise CodesignError(f"{path}:{line}: is not a row of a table ({error}). Check its quotes.") from None

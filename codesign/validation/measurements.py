@@ -13,6 +13,7 @@ from codesign.tablefile import Row, read_table
 
 COLUMNS = ("workload", "dims", "cycles")
 _REQUIRED = {"workload", "cycles"}
+_SUMMARIES = {"total", "sum", "mean", "average"}  # a spreadsheet's last rows
 _EXAMPLE = "The header is `workload,dims,cycles`, and a row is like `matmul,m=128 n=768 k=768,304571`."
 
 
@@ -41,6 +42,9 @@ def read_measurements(path: str | os.PathLike[str]) -> list[Measurement]:
         if names.count(name) > 1:
             raise header.error(f"two columns are named {name!r}. Rename or remove one.")
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
+    column = names.index("workload")
+    while body and fold("".join(body[-1].cells[column : column + 1])) in _SUMMARIES:
+        body.pop()
     if not body:
         raise header.error(f"no measurement follows the header. {_EXAMPLE}")
     return [_measurement(row, names) for row in body]

@@ -17,6 +17,7 @@ def read(tmp_path):
     "text",
     [
         "workload,dims,cycles\nmatmul,m=16 n=8,3000\nresnet18,,5e6\n",
+        'workload,dims,cycles\nmatmul,m=16 n=8,"3,000"\nresnet18,,"5,000,000"\nTotal,,"5,003,000"\n',
         "Measured on the FPGA\n\nCycles;Note;WORKLOAD;Dims\n3 000;fast, warm;matmul;m = 16, n = 8\n5000000;;resnet18\n",
         'workload,dims,cycles,\nmatmul,"m=16,n=8","3000.0",# ok\nworkload,dims,cycles\nresnet18,,5000000,\n',
     ],
