@@ -23,7 +23,8 @@ def calibrate(
     shapes = {name: port.node.shape for name, port in graph.inputs.items()}
     for sample in samples:
         arrays = checked_inputs(sample, shapes)
+        known = {**supplied, **sample}  # a sample may bring weights that the model lacks, as for `run`
         given = {port.node: arrays[name] for name, port in graph.inputs.items()}
-        for name, value in zip(tensors, evaluate_nodes(list(tensors.values()), given, supplied), strict=True):
+        for name, value in zip(tensors, evaluate_nodes(list(tensors.values()), given, known), strict=True):
             largest[name] = np.maximum(largest[name], np.abs(value).max(where=np.isfinite(value), initial=0))
     return largest

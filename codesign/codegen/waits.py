@@ -33,11 +33,12 @@ def derive_block_waits(block: Block) -> np.ndarray:
 def derive_waits(touches: np.ndarray, queues: int) -> np.ndarray:
     """The waits that order `touches`, which are in program order, of memories that so many queues share."""
     keys = (touches[:, MEMORY, None] << _MEMORY_SHIFT) + touches[:, LOW : HIGH + 1]
-    edges, segments = np.unique(keys, return_inverse=True)
+    edges = np.unique(keys)
+    segments = np.searchsorted(edges, keys)
     room = len(touches) + 16
     while True:
         waits = np.empty((room, WAIT_WIDTH), np.int64)
-        found = _sweep(touches, segments.reshape(-1, 2), len(edges), queues, int(touches[:, QUEUE].max()) + 1, waits)
+        found = _sweep(touches, segments, len(edges), queues, int(touches[:, QUEUE].max()) + 1, waits)
         if found <= room:
             return waits[:found]
         room = found

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Buffer:
     role: Literal["input", "output", "constant", "temporary", "local"]
     data: Data | None = None  # of a constant: its elements in storage order, before rounding to `type`
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return -(-self.size * BITS[self.type] // 8)
 

@@ -32,6 +32,21 @@ class Kernels:
         return lifetimes(self.kernels)
 
     @cached_property
+    def overwritable(self) -> list[Buffer | None]:
+        """For each kernel, an input that dies there and whose every element is read just where the output's goes."""
+
+        def find(layer: int, kernel: Kernel) -> Buffer | None:
+            out, folded = kernel.output, kernel.term.operands() if kernel.term else []
+            for i, x in enumerate(kernel.inputs):
+                alike = (x.buffer.size, x.buffer.type, *x[1:]) == (out.buffer.size, out.buffer.type, *out[1:])
+                alone = sum(other.buffer is x.buffer for other in kernel.inputs) == 1
+                if alike and alone and i not in folded and self.lifetimes.get(x.buffer, (0, -1))[1] == layer:
+                    return x.buffer
+            return None
+
+        return [find(layer, kernel) for layer, kernel in enumerate(self.kernels)]
+
+    @cached_property
     def unavoidable(self) -> Unavoidable:
         return unavoidable(self.kernels)
 

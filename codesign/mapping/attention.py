@@ -8,18 +8,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from codesign.ir.expr import REDUCED, Expr, apply, number, operand
-from codesign.ir.kernel import Access, Buffer, Dim, Kernel
+from codesign.ir.kernel import BITS, Access, Buffer, Dim, Kernel, Storage
 from codesign.lowering.causal import causal_mask
 from codesign.lowering.storage import LARGEST
 from codesign.mapping.groups import Group
-from codesign.mapping.split import Split, cut, hops_along
+from codesign.mapping.split import Box, Split, cut, hops_along
 
 LOWEST = -3.4e38  # the running maximum starts here, so that a block of -inf gives zeros and not NaN
-KEY_BLOCKS = (512, 256, 128, 64, 32, 16, 8)
+KEY_BLOCKS = (1024, 512, 256, 128, 64, 32, 16, 8)
 MOST_CALLS = 8192  # for one head
 POWER = apply("exp", operand(0) - operand(1))
+
+
+class Blocks(NamedTuple):
+    queries: int
+    keys: int
+    hold: bool  # a head's keys and values come on chip once, instead of once for each block of queries
 
 
 class Attention:
@@ -32,7 +39,8 @@ class Attention:
         self.queries, self.keys, self.depth = self.scores.extents[-3:]
         self.width = self.mix.extents[-2]
         self.mask = causal_mask(self.scores)
-        self._splits: dict[tuple[int, int], Split] = {}
+        self.holdable = self.queries > 256 or self.mask is not None
+        self._splits: dict[Blocks, Split] = {}
 
     @staticmethod
     def find(group: Group) -> Attention | None:
@@ -60,46 +68,89 @@ class Attention:
         found = Attention(group) if matches else None
         return found if found and (not found.mask or found.mask[:2] == (rank - 2, rank - 1)) else None
 
-    def blocks(self, room: int) -> list[tuple[int, int]]:
-        """Sizes worth trying. More queries a block read the keys less often; fewer let a causal mask skip more."""
-        found, queries = [], self.queries
-        while len(found) < (4 if self.mask else 2):
-            for keys in KEY_BLOCKS:
-                calls = -(-self.queries // queries) * -(-self.keys // keys) * 6
-                worthwhile = keys < self.keys and keys * 8 >= min(queries, 1024) and calls <= MOST_CALLS
-                if worthwhile and sum(b.bytes for b in self._locals(queries, keys).values()) <= room * 0.9:
-                    found.append((queries, keys))
-                    break
-            if queries == 1:
-                break
-            queries = -(-queries // 2)
-        return found
+    def blocks(self, room: int) -> list[Blocks]:
+        """Sizes worth trying: with a head's keys and values held on chip if they fit, and else with them streamed.
 
-    def _locals(self, queries: int, keys: int) -> dict[str, Buffer]:
-        shapes = {
-            "queries": (self.depth, self.scores.inputs[0].buffer.type),
-            "scores": (keys, self.scores.output.buffer.type),
-            "weights": (keys, self.weights.output.buffer.type),
-            "mixed": (self.width, "fp32"),
-        } | dict.fromkeys(("top0", "top1", "sum0", "sum1", "shrink", "factor"), (1, "fp32"))
-        return {name: Buffer(name, queries * n, type, "local") for name, (n, type) in shapes.items()}  # type: ignore[arg-type]
+        When they stream, more queries a block read them less often. Fewer queries let a causal mask skip more.
+        """
+        sizes = [-(-self.queries // 2**n) for n in range(self.queries.bit_length())]
+        for hold in (True, False) if self.holdable else (False,):
+            found = []
+            for queries in (n for n in sizes if not hold or min(32, self.queries) <= n <= 256):
+                for keys in KEY_BLOCKS:
+                    calls = -(-self.queries // queries) * -(-self.keys // keys) * 6
+                    worthwhile = min(queries, 1024) <= keys * (1 if hold else 8) and keys < self.keys
+                    size = sum(n * BITS[type] for n, type in self._shapes(Blocks(queries, keys, hold)).values()) / 8
+                    if worthwhile and calls <= MOST_CALLS and size <= room * 0.9:
+                        found.append(Blocks(queries, keys, hold))
+                        break
+            if found:
+                return found[:2]
+        return []
 
-    def split(self, queries: int, keys: int) -> Split:
-        if (queries, keys) not in self._splits:
+    def _shapes(self, blocks: Blocks) -> dict[str, tuple[int, Storage]]:
+        """The size and type of each local buffer."""
+        queries, keys, hold = blocks
+        shapes: dict[str, tuple[int, Storage]] = {
+            "queries": (queries * self.depth, self.scores.inputs[0].buffer.type),
+            "scores": (queries * keys, self.scores.output.buffer.type),
+            "weights": (queries * keys, self.weights.output.buffer.type),
+            "mixed": (queries * self.width, "fp32"),
+        }
+        if hold:
+            shapes["keys"] = (self.keys * self.depth, self.scores.inputs[1].buffer.type)
+            shapes["values"] = (self.keys * self.width, self.mix.inputs[1].buffer.type)
+        return shapes | dict.fromkeys(("top0", "top1", "sum0", "sum1", "shrink", "factor"), (queries, "fp32"))
+
+    def split(self, blocks: Blocks) -> Split:
+        if blocks not in self._splits:
+            queries, keys, hold = blocks
             heads = [a for a in range(self.query_axis) if self.scores.extents[a] > 1]
-            label = f"online softmax, {queries} queries by {keys} keys"
+            label = f"online softmax, {queries} queries by {keys} keys" + ", keys and values held" * hold
             split = Split(self.group.first, self.group.last, label, tuple(self.scores.extents[a] for a in heads))
-            local = self._locals(queries, keys)
-            for unit, start in enumerate(range(0, self.queries, queries)):
-                self._add_block(split, unit, heads, local, start, min(queries, self.queries - start), keys)
-            self._splits[queries, keys] = split
-        return self._splits[queries, keys]
+            local = {name: Buffer(name, *shape, "local") for name, shape in self._shapes(blocks).items()}
+            scores, mix, box, k = self.scores, self.mix, dict.fromkeys(heads, (0, 1)), self.key_axis
+            if hold:
+                scores = self._fetch(split, 0, 0, scores, 1, box, (k, k + 1), local["keys"])
+                mix = self._fetch(split, 0, 4, mix, 1, box, (k + 1, k), local["values"])
+            for number, start in enumerate(range(0, self.queries, queries)):
+                own = box | {self.query_axis: (start, min(queries, self.queries - start))}
+                self._add_block(split, 0 if hold else number, scores, mix, local, own, keys)
+            self._splits[blocks] = split
+        return self._splits[blocks]
+
+    def _hops(self, kernel: Kernel) -> list[list[int]]:
+        return hops_along(kernel, [a for a in range(self.query_axis) if self.scores.extents[a] > 1], {})
+
+    def _fetch(
+        self,
+        split: Split,
+        unit: int,
+        stage: int,
+        kernel: Kernel,
+        which: int,
+        box: Box,
+        axes: tuple[int, int],
+        to: Buffer,
+    ) -> Kernel:
+        """Copy a part of one input, which many pieces read, on chip. Returns the kernel with the copy as that input."""
+        part = cut(kernel, box, {})
+        rows, columns = (part.extents[a] for a in axes)
+        source = part.inputs[which]
+        source = source._replace(dims=tuple(d._replace(axis=axes.index(d.axis)) for d in source.dims if d.axis in axes))
+        target = Access(to, 0, (Dim(columns, rows, 0), Dim(1, columns, 1)))
+        copy = Kernel(kernel.name, "copy", (), (rows, columns), 2, (source,), target, operand(0))
+        split.add(self.group.first + stage, unit, copy, [[row[which], 0] for row in self._hops(kernel)])
+        # The box is applied to the kernel later, and must then land on the start of the copy.
+        dims = (Dim(columns, kernel.extents[axes[0]], axes[0]), Dim(1, columns, axes[1]))
+        held = Access(to, -box.get(axes[0], (0, 0))[0] * columns, dims)
+        return replace(kernel, inputs=(*kernel.inputs[:which], held, *kernel.inputs[which + 1 :]))
 
     def _add_block(
-        self, split: Split, unit: int, heads: list[int], local: dict[str, Buffer], start: int, rows: int, block: int
+        self, split: Split, unit: int, scoring: Kernel, mixing: Kernel, local: dict[str, Buffer], box: Box, block: int
     ) -> None:
         first, q, k = self.group.first, self.query_axis, self.key_axis
-        box = dict.fromkeys(heads, (0, 1)) | {q: (start, rows)}
+        start, rows = box[q]
         visible = int(self.mask.visible[start : start + rows].max()) if self.mask else self.keys
         steps = LARGEST.get(local["weights"].type, 1.0)  # unnormalised weights reach 1, which takes the whole range
 
@@ -109,28 +160,27 @@ class Attention:
         def table(name: str, columns: int, axes: tuple[int, int] = (0, 1)) -> Access:
             return Access(local[name], 0, (Dim(columns, rows, axes[0]), Dim(1, columns, axes[1])))
 
-        def add(stage: int, extents: tuple[int, ...], inputs: Sequence[Access], output: Access, result: Expr,
-                fold: tuple[Expr, str] | None = None, hops: Sequence[Sequence[int]] = ()) -> None:  # fmt: skip
-            like = self.group.kernels[stage]
+        def add(
+            stage: int,
+            extents: tuple[int, ...],
+            inputs: Sequence[Access],
+            output: Access,
+            result: Expr,
+            fold: tuple[Expr, str] | None = None,
+        ) -> None:
+            like, (term, reducer) = self.group.kernels[stage], fold or (None, None)
             parallel = len(extents) - bool(fold)
-            kernel = Kernel(like.name, like.kind, (), extents, parallel, tuple(inputs), output, result, *fold or ())
-            split.add(first + stage, unit, kernel, hops)
+            kernel = Kernel(like.name, like.kind, (), extents, parallel, tuple(inputs), output, result, term, reducer)
+            split.add(first + stage, unit, kernel)
 
-        # The queries are read by every block of keys, so they come on chip once.
-        source = cut(self.scores, box, {}).inputs[0]
-        source = source._replace(dims=tuple(d._replace(axis=int(d.axis > q)) for d in source.dims if d.axis >= q))
-        hops = [[row[0], 0] for row in hops_along(self.scores, heads, {})]
-        add(0, (rows, self.depth), [source], table("queries", self.depth), operand(0), hops=hops)
-
+        scoring = self._fetch(split, unit, 0, scoring, 0, box, (q, k + 1), local["queries"])
         starts = range(0, visible, block)
         for j, begin in enumerate(starts):
             columns = min(block, self.keys - begin)
             top, old_top = rowwise(f"top{j % 2}"), rowwise(f"top{1 - j % 2}")
             total, old_total = rowwise(f"sum{j % 2}"), rowwise(f"sum{1 - j % 2}")
-            scores = cut(self.scores, box | {k: (begin, columns)}, {})
-            inputs = (table("queries", self.depth, (q, k + 1)), *scores.inputs[1:])
-            hops = [[0, *row[1:-1], 0] for row in hops_along(self.scores, heads, {})]
-            split.add(first, unit, replace(scores, inputs=inputs, output=table("scores", columns, (q, k))), hops)
+            scores = replace(cut(scoring, {**box, k: (begin, columns)}, {}), output=table("scores", columns, (q, k)))
+            split.add(first, unit, scores, self._hops(scores))
 
             shape, seen = (rows, columns), table("scores", columns)
             highest = apply("max", REDUCED, operand(1) if j else LOWEST)
@@ -143,7 +193,7 @@ class Attention:
                 add(2, shape, [seen, top], total, REDUCED, (POWER, "add"))
             add(3, shape, [seen, top], table("weights", columns), POWER * steps if steps != 1 else POWER)
 
-            mix = cut(self.mix, box | {k + 1: (begin, columns)}, {})
+            mix = cut(mixing, {**box, k + 1: (begin, columns)}, {})
             last = j == len(starts) - 1
             kept = len(mix.inputs) if last else 2
             inputs = (table("weights", columns, (q, k + 1)), *mix.inputs[1:kept])
@@ -156,11 +206,8 @@ class Attention:
                 mixed = _with_reduced(mix.result, mixed * operand(len(inputs)))
                 inputs += (rowwise("factor", q),)
             output = mix.output if last else table("mixed", self.width, (q, k))
-            hops = [
-                [0, *row[1:kept], *[0] * (len(inputs) - kept), row[-1] * last]
-                for row in hops_along(self.mix, heads, {})
-            ]
-            split.add(first + 4, unit, replace(mix, inputs=inputs, output=output, result=mixed), hops)
+            mix = replace(mix, inputs=inputs, output=output, result=mixed)
+            split.add(first + 4, unit, mix, self._hops(mix))
 
     def _factor(self, steps: float) -> Expr:
         """What turns a stored power into the stored weight that the mixing expects, from the row's sum."""

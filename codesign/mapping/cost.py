@@ -23,12 +23,13 @@ def measure(machine: np.ndarray, axes: np.ndarray, operand: np.ndarray, choice: 
     """The size of an operand's tile, the loops that move it, and the bursts of an average transfer."""
     bits, burst = operand[t.BITS], int(machine[timing.BURST]) * 8
     elements, run, runs, next_stride, aligned, moves = 1, 1.0, 1.0, 1, burst, 0
+    cuts = 1.0  # how many tiles share what would be one run
     for a in range(AXES):
         state[t.LANE_STRIDES + a] = 0
     for d in range(operand[t.DIM_COUNT] - 1, -1, -1):
         at = t.DIMS + d * t.DIM_WIDTH
         stride, size, axis, kind = operand[at], operand[at + t.SIZE], operand[at + t.AXIS], operand[at + t.KIND]
-        most, mean, hop = size, float(size), 0
+        most, mean, hop, tiles = size, float(size), 0, 1.0
         if kind != t.PACKED:
             pitch = (stride if resident else elements) * bits
             most, tiles = choice[t.TILE + axis], work[TILES + axis]
@@ -51,7 +52,7 @@ def measure(machine: np.ndarray, axes: np.ndarray, operand: np.ndarray, choice: 
         elements *= most
         if stride == next_stride and kind != t.INDEXED:
             run, next_stride = run * mean, stride * most if mean == most else -1
-            aligned |= hop * stride * bits
+            aligned, cuts = aligned | hop * stride * bits, tiles
         else:
             runs, next_stride = runs * mean, -1
             aligned |= stride * bits
@@ -62,7 +63,7 @@ def measure(machine: np.ndarray, axes: np.ndarray, operand: np.ndarray, choice: 
     grain = aligned & -aligned  # every run starts on a multiple of this
     state[t.TILE_BYTES] = (elements * bits + 31) // 32 * 4
     state[t.USEFUL_BYTES] = runs * run * bits / 8
-    state[t.MOVED_BYTES] = runs * (np.ceil(run * bits / grain) * grain + burst - grain) / 8
+    state[t.MOVED_BYTES] = runs * (np.ceil(run * cuts * bits / grain - 1e-9) * grain / cuts + burst - grain) / 8
     state[t.TRANSFER] = state[t.MOVED_BYTES] / machine[timing.DRAM_RATE] + machine[timing.ISSUE]
 
 

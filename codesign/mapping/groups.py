@@ -63,7 +63,9 @@ class Group:
                     local_bytes = sum(self._local_size(i, level, n) * BITS[b.type] // 8 for i, (b, (_, n)) in
                                       enumerate(zip(self.inner, ranges, strict=False)))  # fmt: skip
                     found.append(Stripe(level, size, outside * -(-extent // size), local_bytes))
-                previous, parts = size, parts * 3 // 2 if parts & (parts - 1) == 0 else parts * 4 // 3
+                finely = parts < 8 or self._has_window(level)
+                previous = size
+                parts = parts * 2 if not finely else parts * 3 // 2 if parts & (parts - 1) == 0 else parts * 4 // 3
             if self._has_window(level):
                 break
         return found
@@ -95,11 +97,14 @@ class Group:
 
     def _split(self, level: int, size: int) -> Split | None:
         extent = self.extent(level)
-        found = [self._ranges(level, start, min(size, extent - start)) for start in range(0, extent, size)]
+        # Stripes that are all alike are one more repeat. Otherwise each is cut by itself.
+        alike = extent % size == 0 and not self._has_window(level)
+        starts = [0] if alike else range(0, extent, size)
+        found = [self._ranges(level, start, min(size, extent - start)) for start in starts]
         stripes = [ranges for ranges in found if ranges]
         if len(stripes) < len(found):
             return None
-        repeats = tuple(self.extent(before) for before in range(level))
+        repeats = (*(self.extent(before) for before in range(level)), *[extent // size] * alike)
         split = Split(self.first, self.last, f"depth first, in stripes of {size} of {extent}", repeats)
         buffers = [
             Buffer(b.name, self._local_size(i, level, max(ranges[i][1] for ranges in stripes)), b.type, "local")
@@ -108,12 +113,15 @@ class Group:
         for unit, ranges in enumerate(stripes):
             local: dict[Buffer, Local] = {}
             for i, kernel in enumerate(self.kernels):
-                outer = [axes[i] for axes in self.axes[:level]]
-                box = dict.fromkeys(outer, (0, 1)) | {self.axes[level][i]: ranges[i]}
+                *outer, axis = (axes[i] for axes in self.axes[: level + 1])
+                box = dict.fromkeys(outer, (0, 1)) | {axis: ranges[i]}
                 if i < len(buffers):
                     cuts = tuple((d.stride, d.size, *box[d.axis]) for d in kernel.output.dims if d.axis in box)
                     local[self.inner[i]] = Local(buffers[i], cuts)
-                split.add(self.first + i, unit, cut(kernel, box, local), hops_along(kernel, outer, local))
+                hops = hops_along(kernel, outer, local)
+                if alike:
+                    hops.append([size * hop for hop in hops_along(kernel, [axis], local)[0]])
+                split.add(self.first + i, unit, cut(kernel, box, local), hops)
         return split
 
 

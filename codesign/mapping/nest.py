@@ -6,7 +6,6 @@ Layers of the same shape share one Nest, so the search and the code generator ea
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -101,10 +100,20 @@ class Nest:
 
 
 _NESTS: WeakValueDictionary[tuple[object, ...], Nest] = WeakValueDictionary()
+_MADE_FROM: WeakValueDictionary[tuple[object, ...], Nest] = WeakValueDictionary()
 
 
-def make_nest(kernel: Kernel, extents: Sequence[int], operands: Sequence[Sequence[Dim]]) -> Nest:
-    """`kernel` over these extents, with these dimensions for its operands."""
+def make_nest(kernel: Kernel) -> Nest:
+    operands = tuple((x.buffer.type, x.buffer.role == "constant", x.dims) for x in kernel.operands)
+    key = (kernel.extents, kernel.parallel, kernel.roles, kernel.result, kernel.term, kernel.reducer, operands)
+    nest = _MADE_FROM.get(key)
+    if nest is None:
+        nest = _MADE_FROM[key] = _merge_axes(kernel)
+    return nest
+
+
+def _merge_axes(kernel: Kernel) -> Nest:
+    extents, operands = kernel.extents, [access.dims for access in kernel.operands]
     sizes, roles = [*extents, 1], [*kernel.roles, "row"] if kernel.roles else []
     dims = [[plain for d in own for plain in _simplest(d, tuple(sizes))] for own in operands]
     held = {a for own in dims for d in own if d.kind != "plain" for a in (d.axis, d.tap)}
@@ -162,7 +171,9 @@ def _simplest(dim: Dim, extents: tuple[int, ...]) -> list[Dim]:
     if dim.kind == "window":
         reach = dim.reach(extents)
         taps = extents[dim.tap] if dim.tap >= 0 else 1
-        if dim.before or reach > dim.size or (taps > 1 and extents[dim.axis] > 1):
+        # Skipping single elements would cost a burst each, so a window loads them along with the rest.
+        skips = dim.stride == 1 and dim.step > 1
+        if dim.before or reach > dim.size or ((taps > 1 or skips) and extents[dim.axis] > 1):
             return [dim._replace(size=max(min(dim.size, reach - dim.before), 1), tap=dim.tap if taps > 1 else -1)]
         if taps > 1:
             dim = Dim(dim.stride * dim.dilation, taps, dim.tap)

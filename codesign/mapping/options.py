@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from codesign.errors import CodesignError
 from codesign.specfile import suggest
@@ -12,8 +12,7 @@ from codesign.specfile import suggest
 MAX_EFFORT = 3
 
 
-@dataclass(frozen=True)
-class Pin:
+class Pin(NamedTuple):
     """One layer's mapping, as far as the user fixes it. Tiles are as large as possible, up to the sizes given."""
 
     unit: str | None = None  # matrix | vector
@@ -51,7 +50,7 @@ class Options:
             return options
         if not isinstance(options, Mapping):
             raise CodesignError(f"compiler options are a mapping such as {{'fusion': False}}, not {options!r}.")
-        _known(options, Options, "compiler")
+        _known(options, [f.name for f in fields(Options)], "compiler")
         values = dict(options)
         for key, value in options.items():
             if key == "pins":
@@ -66,8 +65,7 @@ class Options:
 DEFAULTS = Options()
 
 
-def _known(given: Mapping[str, Any], kind: type, place: str) -> None:
-    names = [f.name for f in fields(kind)]
+def _known(given: Mapping[str, Any], names: Sequence[str], place: str) -> None:
     for key in given:
         if key not in names:
             raise CodesignError(f"{place}.{key}: there is no such option. {suggest(str(key), names)}")
@@ -85,7 +83,7 @@ def _pins(given: object) -> tuple[tuple[str, Pin], ...]:
         raise CodesignError("compiler.pins: give a mapping by layer name, such as {conv1: {unit: matrix, m: 64}}.")
     for layer, pin in given.items():
         place = f"compiler.pins.{layer}"
-        _known(pin, Pin, place)
+        _known(pin, Pin._fields, place)
         for key, value in pin.items():
             choices = {"unit": ("matrix", "vector"), "outer": ("m", "n")}.get(key)
             if choices is None:

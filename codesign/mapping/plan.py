@@ -54,14 +54,11 @@ class Plan:
         floor = min(self.weights.values(), default=size)
         for step in self.steps:
             kernel = self.kernels.kernels[step.split.last]
-            # An output that is written over an input counts once.
-            spans = {
-                (r.start, r.end) if r.buffer is kernel.output.buffer else (r.start, r.end, r.buffer)
-                for r in step.residents
-            }
-            taken = [
-                span[:2] for span in spans if len(span) == 3 or not any(s[:2] == span and len(s) == 3 for s in spans)
-            ]
+            taken = [(r.start, r.end) for r in step.residents]
+            spans = {r.buffer: (r.start, r.end) for r in step.residents}
+            dying = self.kernels.overwritable[step.split.last] if step.split.first == step.split.last else None
+            if dying in spans and spans[dying] == spans.get(kernel.output.buffer):
+                taken.remove(spans[dying])
             for tiling, address in zip(step.tilings, step.addresses, strict=True):
                 own = [(address, address + tiling.bytes)] if tiling.bytes else []
                 edges = sorted([(0, 0), *taken, *own, (floor, size)])

@@ -125,12 +125,12 @@ class _Planner:
         yield catalogue.wholes[layer], 1
         if self.cores > 1:
             yield from ((split, self.cores) for split in catalogue.shared(layer, self.cores))
-        for group, attention in catalogue.groups[layer] if self.options.fusion else ():
-            attention = attention if self.options.online_softmax else None
-            worth = group.inner[0] not in self.certain or bool(attention and attention.mask)
-            if worth and group.inner_bytes * 8 > self.size:
+        online = self.options.online_softmax
+        for fusion in catalogue.fusions[layer] if self.options.fusion else ():
+            skips = online and fusion.attention is not None and fusion.attention.mask is not None
+            if (skips or fusion.own.inner[0] not in self.certain) and fusion.own.inner_bytes * 8 > self.size:
                 low, high = _widest(residents, self.size)
-                for split in catalogue.fusions(group, attention, high - low, self.cores):
+                for split in fusion.splits(high - low, self.cores, online):
                     yield split, self.cores if split.units > 1 else 1
 
     def _take(self, path: Path, split: Split, cores: int) -> Iterator[Path]:

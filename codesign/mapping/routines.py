@@ -36,7 +36,6 @@ class Walks(NamedTuple):
     table: np.ndarray
 
 
-@lru_cache(maxsize=16384)
 def find_walks(nest: Nest, mode: int, unit: Vector, hoisting: bool) -> Walks:
     finishers: list[Walk] = []
     folders: list[Walk] = []

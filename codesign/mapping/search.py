@@ -22,7 +22,10 @@ MODE, RESIDENT, ROOM, MOST_BUFFERS, PREFETCHES, PINNED_OUTER, PINNED = range(7)
 # Between choices of about the same speed, prefer the one that leaves more bandwidth and memory to its neighbours.
 TRAFFIC_WEIGHT = 0.02
 MEMORY_WEIGHT = 0.0015  # for each doubling
+# And fewer instructions: steps much shorter than LONG_STEP cycles count this much against a choice.
+STEP_WEIGHT, LONG_STEP = 0.005, 3000.0
 LIKELY_PREFETCH = 2000.0  # cycles
+WORTH_A_LOOK = 0.004  # a candidate that cannot gain this much is skipped
 
 
 @jit_leaf
@@ -132,6 +135,11 @@ def _time_units(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, rou
 
 
 @jit_leaf
+def _memory_weight(size: float) -> float:
+    return 1 + MEMORY_WEIGHT * math.log2(1 + size / 4096)
+
+
+@jit_leaf
 def _score(machine: np.ndarray, operands: np.ndarray, ask: np.ndarray, choice: np.ndarray, work: np.ndarray,
            state: np.ndarray, figures: np.ndarray) -> None:  # fmt: skip
     """Fill in the kernel's cycles and traffic, and how it can overlap with the layers around it."""
@@ -163,8 +171,13 @@ def _score(machine: np.ndarray, operands: np.ndarray, ask: np.ndarray, choice: n
     useful += state[output, t.TRANSFERS] * state[output, t.USEFUL_BYTES]
     figures[result.SCRATCHPAD_BYTES] = work[cost.ON_CHIP_BYTES] * tiles + useful
     hidden = 0.5 * min(ahead, saving, LIKELY_PREFETCH)
-    memory = 1 + MEMORY_WEIGHT * math.log2(1 + figures[t.BYTES] / 4096)
-    figures[t.SCORE] = (cycles - hidden + TRAFFIC_WEIGHT * (loading + storing)) * memory
+    # An input that arrives within one latency is too small to be worth loading any of it twice.
+    small, again = machine[timing.DRAM_LATENCY] * machine[timing.DRAM_RATE], 0.0
+    if output and _whole_bytes(operands[0]) + 1 < state[0, t.TRANSFERS] * state[0, t.USEFUL_BYTES] < small:
+        again = 0.5 * machine[timing.DRAM_LATENCY]
+    score = cycles - hidden + again + TRAFFIC_WEIGHT * (loading + storing)
+    score *= 1 + STEP_WEIGHT / (1 + cycles / (tiles * work[t.K] * LONG_STEP))
+    figures[t.SCORE] = score * _memory_weight(figures[t.BYTES])
 
 
 @jit_leaf
@@ -205,6 +218,22 @@ def _try_buffering(machine: np.ndarray, operands: np.ndarray, ask: np.ndarray, e
                 buffers = 4 if needed <= ask[ROOM] else 1
 
 
+@jit_leaf
+def _nth(likeliest: int, n: int) -> int:
+    """Candidates are tried from the likeliest up to the largest, and then the smaller ones."""
+    return likeliest - n if n <= likeliest else n
+
+
+@jit_leaf
+def _whole_bytes(operand: np.ndarray) -> float:
+    """About what it takes to load each element once."""
+    size = operand[t.BITS] / 8
+    for d in range(operand[t.DIM_COUNT]):
+        at = t.DIMS + d * t.DIM_WIDTH
+        size *= 1 if operand[at + t.KIND] == t.INDEXED else operand[at + t.SIZE]
+    return size
+
+
 @jit
 def search(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, routines: np.ndarray, ask: np.ndarray) -> tuple:
     """Returns the choice, its state and its figures. The score is infinite where nothing fits."""
@@ -213,54 +242,61 @@ def search(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, routines
     state, best_state = np.zeros((count, t.STATE_WIDTH)), np.zeros((count, t.STATE_WIDTH))
     figures, best, work = np.zeros(t.FIGURES), np.zeros(t.FIGURES), np.zeros(cost.WORK_WIDTH)
     best[t.SCORE] = np.inf
-    depthwise = False
+    depthwise, traffic = False, 0.0
     for a in range(AXES):
         depthwise |= axes[a, t.IS_CHANNEL] != 0
+    for o in range(count - 1):
+        traffic += 0.0 if ask[RESIDENT] >> o & 1 else _whole_bytes(operands[o]) / machine[timing.DRAM_RATE]
     # Of each candidate: its axis and size; its factor of the array's time, its points and its count of tiles.
     found, facts = np.zeros((4, MOST_CANDIDATES, 2), np.int64), np.zeros((4, MOST_CANDIDATES, 3))
-    counts = np.zeros(4, np.int64)
+    counts, likeliest = np.zeros(4, np.int64), np.zeros(4, np.int64)
     for loop in range(4):
         counts[loop] = _list_candidates(machine, axes, loop, ask, found[loop])
         for i in range(counts[loop]):
             _take(axes, loop, found[loop, i, 0], found[loop, i, 1], choice)
             full, _, fulls, lasts, _ = loop_size(axes, choice, loop)
+            if full >= (1.0, 96.0, max(machine[timing.COLS], 32.0), 512.0)[loop]:
+                likeliest[loop] = i
             if mode <= t.STAGED:
                 facts[loop, i, 0] = array_cycles(machine, axes, choice, loop, depthwise)
                 if loop == (t.M if machine[timing.DATAFLOW] == timing.IS else t.N):
                     full = int(np.ceil(full / machine[timing.COLS]) * machine[timing.COLS])
             facts[loop, i, 1], facts[loop, i, 2] = full, fulls + lasts
+    to_beat = np.inf  # what a candidate's lower bound must stay under, before the weight on its memory
     for outputs in range(counts[t.G] * counts[t.M] * counts[t.N]):
-        g, m, n = outputs // (counts[t.M] * counts[t.N]), outputs // counts[t.N] % counts[t.M], outputs % counts[t.N]
+        g, m = outputs // (counts[t.M] * counts[t.N]), outputs // counts[t.N] % counts[t.M]
+        g, m, n = _nth(likeliest[t.G], g), _nth(likeliest[t.M], m), _nth(likeliest[t.N], outputs % counts[t.N])
         points = facts[t.G, g, 1] * facts[t.M, m, 1] * facts[t.N, n, 1]
         tiles = facts[t.G, g, 2] * facts[t.M, m, 2] * facts[t.N, n, 2]
-        work[cost.ACCUMULATORS] = min(
-            np.floor(machine[timing.ACCUMULATOR_VALUES] / points), 2.0 * ask[MOST_BUFFERS] - 1
-        )
-        if mode > t.STAGED:
-            work[cost.ACCUMULATORS] = 1.0
-        elif work[cost.ACCUMULATORS] < 1:
-            continue
-        for k in range(counts[t.K]):
+        fitting = np.floor(machine[timing.ACCUMULATOR_VALUES] / points) if mode <= t.STAGED else 1.0
+        work[cost.ACCUMULATORS] = min(fitting, 2.0 * ask[MOST_BUFFERS] - 1)
+        for nth in range(counts[t.K] if fitting >= 1 else 0):
+            k = _nth(likeliest[t.K], nth)
             array = facts[t.G, g, 0] * facts[t.M, m, 0] * facts[t.N, n, 0] * facts[t.K, k, 0]
             issuing = tiles * facts[t.K, k, 2] * max(machine[timing.ISSUE], 0.01)
-            if (array + issuing) * (1 + MEMORY_WEIGHT) >= best[t.SCORE]:
+            if max(array + issuing, traffic) + TRAFFIC_WEIGHT * traffic >= to_beat:
                 continue
             for loop, i in ((t.G, g), (t.M, m), (t.N, n), (t.K, k)):
                 _take(axes, loop, found[loop, i, 0], found[loop, i, 1], choice)
             _count_tiles(axes, choice, work)
-            least = 0.0
+            least = moving = 0.0
             for o in range(count):
                 measure(machine, axes, operands[o], choice, work, ask[RESIDENT] >> o & 1 != 0, state[o])
-                least += state[o, t.TILE_BYTES] if o < count - 1 else 0.0
-            if least > ask[ROOM]:
+                transfers = state[o, t.TRANSFER] if o < count - 1 else 0.0
+                for loop in range(4):
+                    transfers *= work[loop] if int(state[o, t.MOVES_WITH]) >> loop & 1 else 1.0
+                least, moving = least + state[o, t.TILE_BYTES] * (o < count - 1), moving + transfers
+            if least > ask[ROOM] or max(array + issuing, moving) + TRAFFIC_WEIGHT * traffic >= to_beat:
                 continue
             extra = _time_units(machine, axes, operands, routines, mode, array, depthwise, choice, work, state, figures)
             compute, finish = work[cost.COMPUTE], work[cost.FINISH]
-            floor = tiles * max(compute, finish) + min(compute, finish) + state[count - 2, t.TRANSFER]
-            if floor * (1 + MEMORY_WEIGHT * math.log2(1 + least / 4096)) < best[t.SCORE]:
+            alone = tiles * (max(compute, finish) if fitting > 1 else compute + finish)
+            floor = alone + (min(compute, finish) if fitting > 1 else 0.0) + state[count - 2, t.TRANSFER]
+            if max(floor, moving + finish) + TRAFFIC_WEIGHT * traffic < to_beat:
                 _try_buffering(
                     machine, operands, ask, extra, choice, work, state, figures, best_choice, best_state, best
                 )
-            elif mode != t.IN_STEPS and tiles * finish >= best[t.SCORE]:
+                to_beat = best[t.SCORE] / _memory_weight(best[t.BYTES]) / (1 + WORTH_A_LOOK)
+            elif mode != t.IN_STEPS and alone >= to_beat and k == 0:
                 break  # a smaller step of K cannot help
     return best_choice, best_state, best

@@ -60,13 +60,18 @@ class Split:
     _owned: dict[int, frozenset[Buffer]] = field(default_factory=dict)
 
     def add(self, layer: int, unit: int, kernel: Kernel, hops: Sequence[Sequence[int]] = ()) -> None:
-        nest = make_nest(kernel, kernel.extents, [access.dims for access in kernel.operands])
+        nest = make_nest(kernel)
         piece = Piece(layer, nest, tuple(access.buffer for access in kernel.operands))
         if piece not in self._numbers:
             self._numbers[piece] = len(self.pieces)
             self.pieces.append(piece)
             self.hops.append([list(row) for row in hops] or [[0] * len(piece.buffers)] * len(self.repeats))
         self.calls.append(Call(self._numbers[piece], unit, tuple(access.offset for access in kernel.operands)))
+
+    def moved(self, layers: int, buffers: Mapping[Buffer, Buffer]) -> Split:
+        """The same calls for kernels that come so many later, and use other buffers."""
+        pieces = [Piece(p.layer + layers, p.nest, tuple(buffers.get(b, b) for b in p.buffers)) for p in self.pieces]
+        return Split(self.first + layers, self.last + layers, self.label, self.repeats, pieces, self.calls, self.hops)
 
     @cached_property
     def rounds(self) -> int:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from codesign import result
-from codesign.arch import Arch
+from codesign.arch import Arch, Vector
 from codesign.isa import timing
 from codesign.mapping import tables as t
 from codesign.mapping.nest import Nest
 from codesign.mapping.options import Options, Pin
-from codesign.mapping.routines import MOST_TAPS, Walk, find_walks, stage_terms
+from codesign.mapping.routines import MOST_TAPS, Walk, Walks, find_walks, stage_terms
 from codesign.mapping.search import search
 
 NO_PIN = Pin()
@@ -61,6 +62,12 @@ class Tiling:
         )
 
 
+@lru_cache(maxsize=64)
+def _walks_on(unit: Vector, hoisting: bool) -> WeakKeyDictionary[Nest, dict[int, Walks]]:
+    """What is known of this vector unit, whatever the rest of the design: the walks of each nest, by mode."""
+    return WeakKeyDictionary()
+
+
 class Tiler:
     """Searches for one design, and remembers what it found."""
 
@@ -68,6 +75,7 @@ class Tiler:
         self.arch, self.options = arch, options
         self.size = arch.scratchpad.size_bytes
         self._machines = {1: timing.machine_table(arch)}
+        self._walks = _walks_on(arch.vector, options.hoisting)
         # A tiling found with some room is also the best for any less room that it fits.
         self._found: dict[tuple[Nest, int, int, Pin], list[tuple[int, Tiling | None]]] = {}
 
@@ -83,8 +91,12 @@ class Tiler:
         return known[-1][1]
 
     def search(self, nest: Nest, resident: int, room: int, cores: int = 1, pin: Pin = NO_PIN) -> Tiling | None:
+        known = self._walks.setdefault(nest, {})
+
         def attempt(mode: int, rival: Tiling | None) -> Tiling | None:
-            walks, table = find_walks(nest, mode, self.arch.vector, self.options.hoisting)
+            if mode not in known:
+                known[mode] = find_walks(nest, mode, self.arch.vector, self.options.hoisting)
+            walks, table = known[mode]
             buffers, outer = 2 if self.options.double_buffering else 1, {None: 0, "m": 1, "n": 2}[pin.outer]
             ask = (mode, resident, room, buffers, self.options.prefetch, outer, 0, pin.m or 0, pin.n or 0, pin.k or 0)
             machine = self._machine(cores)

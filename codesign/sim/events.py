@@ -141,7 +141,7 @@ def run_events(machine: np.ndarray, instructions: np.ndarray, operands: np.ndarr
                 if q % QUEUES == isa.MATRIX or q % QUEUES == isa.VECTOR:
                     tally[call[q], result.MATRIX_CYCLES + q % QUEUES - isa.MATRIX] += step
                 else:
-                    tally[call[q], result.DMA_CYCLES] += step / transfers
+                    tally[call[q], result.DMA_CYCLES] += step * rate[q] / machine[timing.DRAM_RATE]
             if completed[q] < left_unit[q] and due[q, completed[q] % IN_FLIGHT] - now <= step:
                 later = max(later, due[q, completed[q] % IN_FLIGHT])  # whatever the rounding, it is due
         now = later

@@ -7,7 +7,7 @@ import os
 
 import numpy as np
 
-from codesign.errors import ProgramError
+from codesign.errors import CodesignError, ProgramError
 from codesign.isa.checker import name
 from codesign.isa.layout import FORM, QUEUE, QUEUES
 from codesign.isa.program import LAYER, POSITION, WAITER, Program
@@ -20,6 +20,10 @@ from codesign.sim.trace import trace_rows, write_trace
 
 def simulate(program: Program, trace: str | os.PathLike[str] | None = None) -> Result:
     """Run the event-driven model. With `trace`, also write a timeline that Perfetto opens."""
+    if not isinstance(program, Program):
+        raise CodesignError(f"simulate takes a program, not a {type(program).__name__}. Make one with compile.")
+    if not isinstance(trace, str | os.PathLike | None):
+        raise CodesignError(f"trace is the file to write, not {trace!r}. Give a path such as 'run.json'.")
     arch, tables = program.arch, program.tables
     machine = machine_table(arch)
     residues = np.zeros((2, arch.dma.burst_bytes * 2), np.int64)

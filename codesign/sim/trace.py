@@ -12,7 +12,7 @@ import numpy as np
 from codesign.errors import CodesignError
 from codesign.isa.layout import LOAD, QUEUE_NAMES, QUEUES, STORE
 from codesign.isa.program import LAYER, Program
-from codesign.sim.events import TRACE_WORK
+from codesign.sim.events import TRACE_END, TRACE_QUEUE, TRACE_START, TRACE_WORK
 
 MOST_TRACED = 2_000_000
 
@@ -43,20 +43,25 @@ def _events(program: Program, rows: np.ndarray) -> Iterator[dict[str, Any]]:
         for queue, name in enumerate(QUEUE_NAMES):
             thread = core * QUEUES + queue + 1
             yield {"ph": "M", "name": "thread_name", "pid": core + 1, "tid": thread, "args": {"name": name}}
-    changes = []
-    for queue, call, start, end, work in rows.tolist():
-        layer = program.layers[program.calls[int(call), LAYER]]
-        place = {"pid": int(queue) // QUEUES + 1, "tid": int(queue) + 1}
-        yield {"ph": "X", "name": layer.name, "ts": start / mhz, "dur": (end - start) / mhz, **place}
-        if queue % QUEUES in (LOAD, STORE) and end > start:
-            changes += [(start, work / (end - start)), (end, -work / (end - start))]
-    rate = 0.0
-    for time, change in sorted(changes):
-        rate += change
-        yield {
-            "ph": "C",
-            "name": "DRAM",
-            "pid": 1,
-            "ts": time / mhz,
-            "args": {"GB/s": round(max(rate, 0) * mhz / 1e3, 3)},
-        }
+    # Viewers keep whole nanoseconds, and slices that they round apart could overlap.
+    edges = np.rint(rows[:, [TRACE_START, TRACE_END]] * 1e3 / mhz).tolist()
+    for (queue, call), (start, end) in zip(rows[:, :TRACE_START].astype(int).tolist(), edges, strict=True):
+        name, place = program.layers[program.calls[call, LAYER]].name, {"pid": queue // QUEUES + 1, "tid": queue + 1}
+        yield {"ph": "X", "name": name, "ts": start / 1e3, "dur": (end - start) / 1e3, **place}
+    for time, rate in _dram_rates(rows):
+        yield {"ph": "C", "name": "DRAM", "pid": 1, "ts": time / mhz, "args": {"GB/s": round(rate * mhz / 1e3, 3)}}
+
+
+def _dram_rates(rows: np.ndarray) -> Iterator[tuple[float, float]]:
+    """The bytes a cycle from each time on. A transfer's bytes are spread over its time by its fair share."""
+    moving = rows[np.isin(rows[:, TRACE_QUEUE] % QUEUES, (LOAD, STORE)) & (rows[:, TRACE_END] > rows[:, TRACE_START])]
+    times, at = np.unique(moving[:, [TRACE_START, TRACE_END]].T, return_inverse=True)
+    starts, ends = at.reshape(2, -1)
+
+    def level(weights: np.ndarray) -> np.ndarray:
+        return np.cumsum(np.bincount(starts, weights, len(times)) - np.bincount(ends, weights, len(times)))
+
+    sharing = np.maximum(level(np.ones(len(moving))), 1)
+    alone = np.concatenate([[0], np.cumsum(np.diff(times) / sharing[:-1])])  # time, counted in shares
+    rates = level(moving[:, TRACE_WORK] / (alone[ends] - alone[starts])) / sharing
+    return zip(times.tolist(), np.maximum(rates, 0).tolist(), strict=True)

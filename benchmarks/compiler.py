@@ -1,0 +1,64 @@
+"""The compiler's results in simulated cycles: `targets`, `ablation` (each optimisation off), or `large` models."""
+
+import dataclasses
+import resource
+import sys
+import time
+
+import codesign as cd
+from codesign.mapping.options import Options
+
+EDGE = cd.load_arch("edge")
+WORK = {
+    "ResNet-50": ("resnet50", {}, {}),
+    "BERT-base": ("bert_base", {}, {}),
+    "MobileNetV2": ("mobilenet_v2", {}, {}),
+    "SmolLM2 decode": ("smollm2_135m", {"sequence": 1, "past": 1024}, {}),
+    "ResNet-18, 2 MB, 8 GB/s": ("resnet18", {}, {"scratchpad.size_kb": 2048, "dma.bandwidth_gb_s": 8}),
+    "Attention": ("attention", {"heads": 12, "sequence": 2048, "head_size": 64}, {}),
+    "ResNet-50, batch 8": ("resnet50", {"batch": 8}, {}),
+    "ResNet-50, batch 8, 4 cores": ("resnet50", {"batch": 8}, {"cores": 4, "dma.bandwidth_gb_s": 64}),
+}
+
+
+def simulate(name: str, options: dict | None = None) -> cd.Result:
+    model, dims, keys = WORK[name]
+    return cd.simulate(cd.compile(cd.load_workload(model, dims=dims), EDGE.replace(keys), options))
+
+
+def targets() -> None:
+    results = {name: simulate(name) for name in WORK}
+    print("| Work | Cycles | Over the bound | Utilisation | DRAM MB |\n|---|---|---|---|---|")
+    for name, r in results.items():
+        print(
+            f"| {name} | {r.cycles:,} | {r.cycles / r.bound_cycles:.3f} | {r.utilization:.1%} | {r.dram_bytes / 1e6:.1f} |"
+        )
+    print(f"Attention moves {results['Attention'].dram_bytes / (4 * 12 * 2048 * 64):.2f} times Q, K, V and the output.")
+    gain = results["ResNet-50, batch 8, 4 cores"].throughput_per_s / results["ResNet-50, batch 8"].throughput_per_s
+    print(f"Four cores give {gain:.2f} times the throughput.")
+
+
+def ablation() -> None:
+    names = list(WORK)[:7]
+    cycles = {name: simulate(name).cycles for name in names}
+    print(f"| Off | {' | '.join(names)} |\n|---{'|---' * len(names)}|")
+    for switch in (field.name for field in dataclasses.fields(Options) if field.default is True):
+        changes = [f"{simulate(name, {switch: False}).cycles / cycles[name] - 1:+.1%}" for name in names]
+        print(f"| `{switch}` | {' | '.join(changes)} |")
+
+
+def large() -> None:
+    cd.simulate(cd.compile(cd.load_workload("matmul"), EDGE))
+    print("| Llama-3-8B | On | Cycles | Over the bound | Instructions | CPU s | Peak MB so far |\n" + "|---" * 7 + "|")
+    for dims in ({"sequence": 1, "past": 2048}, {"sequence": 205}, {"sequence": 2048}):
+        for arch in ("datacenter", "edge"):
+            start = time.process_time()
+            program = cd.compile(cd.load_workload("llama3_8b", dims=dims), cd.load_arch(arch))
+            r, peak = cd.simulate(program), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            cells = f"{r.cycles:,} | {r.cycles / r.bound_cycles:.2f} | {program.instruction_count:,}"
+            print(f"| {dims} | {arch} | {cells} | {time.process_time() - start:.1f} | {peak:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["targets", "ablation", "large"]:
+        {"targets": targets, "ablation": ablation, "large": large}[part]()
