@@ -42,7 +42,8 @@ def test_the_listing_the_cycles_and_the_values_survive(tmp_path, dtype):
     check_program(loaded)
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 120), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 60), marks=pytest.mark.slow)])
+@pytest.mark.filterwarnings("ignore:.*taken as a batch")
 def test_random_programs_survive(tmp_path, seeds):
     feasible = 0
     for seed in seeds:

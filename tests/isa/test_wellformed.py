@@ -127,7 +127,10 @@ def test_a_small_file_cannot_stand_for_a_large_one(good):
 
 @pytest.mark.slow
 def test_no_file_that_loads_takes_the_simulators_out_of_bounds(tmp_path):
-    designs = [design(cores=2, matrix__dtype="int4", matrix__output_stage=True), design(vector__registers=6)]
+    designs = [
+        design(cores=2, matrix__dtype="int4", matrix__output_stage=True),
+        design(vector__registers=6, vector__slots=8, vector__special=[]),
+    ]
     for number, arch in enumerate(designs):
         program, _ = compiled(varied_network(weights="resident" if number else "streamed"), arch)
         program.save(tmp_path / f"{number}.cdp")
