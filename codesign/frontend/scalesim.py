@@ -154,6 +154,8 @@ def _places(header: Row | None, titles: Sequence[str], columns: Sequence[str], s
 def _layer(row: Row, name: str, columns: Sequence[str], places: range, titles: Sequence[str]) -> _Layer:
     if len(row.cells) == 1:
         raise row.error("this row has another separator than the rest. Use the same one throughout.")
+    if re.fullmatch("(grand|sub)?totals?", _folded(name)):
+        raise row.error(f"{name!r} would be read as a layer. Remove the row, or rename it if it is one.")
     sizes = tuple(_size(row, place, column) for place, column in zip(places, columns, strict=True))
     batch, across, sparse, unread = 1, None, False, False
     for place, cell in enumerate(row.cells[places.stop :], places.stop):

@@ -61,6 +61,7 @@ def test_rows_need_no_names(table, text):
         (f"{CONV}\nc,4,4,3,3,2,2", ":2: Strides .* is missing"),
         (f"{CONV}\nc,4,4,5,5,2,2,1", ":2: c: a filter of 5x5 is larger"),
         (f"{CONV}\nc,1e9,1e9,1,1,1e9,1,1", ":2: c: the elements of a tensor"),
+        ("Layer,M,N,K\na,1,2,3\nb,1,2,3\nTotal,2,4,6", ":4: 'Total' would be read as a layer"),
         (CONV, "no row of sizes"),
         ("", "no row of sizes"),
     ],

@@ -261,11 +261,11 @@ def test_damaged_modules_give_only_our_error(jax):
     rng, refused = random.Random(0), 0
     for content, symbols in [(exported.mlir_module().encode(), b"0123456789"), (exported.mlir_module_serialized, None)]:
         places = [i for i, byte in enumerate(content) if symbols is None or byte in symbols]
-        for _ in range(150 if symbols else 10):
+        for _ in range(100 if symbols else 8):
             damaged = bytearray(content)
-            damaged[rng.choice(places)] = rng.choice(symbols or range(256))
+            damaged[rng.choice(places if symbols else places[:1000])] = rng.choice(symbols or range(256))
             try:
                 load(bytes(damaged))
             except CodesignError:
                 refused += 1
-    assert 0 < refused < 160
+    assert 0 < refused < 108

@@ -163,6 +163,15 @@ def test_quantised_operator_is_within_a_step(tmp_path, name, inputs, outputs, op
     assert np.abs(got.astype(float) - want).max() <= (1e-6 if name == "DEQUANTIZE" else 1)
 
 
+def test_requantisation_is_left_to_the_compiler(tmp_path):
+    file, half = File(), Tensor(Q.shape, "int8", scale=0.005, zero=-128)
+    file.add("DEQUANTIZE", file.add("ADD", [Q, Q], [half], "Add", fusedActivationFunction=1))
+    net = load(file.write(tmp_path))
+    assert "round" not in str(net.graph)
+    (y,) = evaluate(net.graph, net.sample_inputs()).values()
+    assert (y.min(), y.max()) == (0, pytest.approx(255 * 0.005))
+
+
 def looping(steps):
     file, counter = File(), Tensor(dtype="int32")
     file.add(
@@ -229,7 +238,7 @@ def test_real_files():
             continue
         net = load(MODELS / row["file"], dims={"batch": 3})
         assert (net.macs, net.samples) == (3 * int(row["macs"]), 3)
-        # LiteRT rounds twice where the graph rounds once, and a step's difference grows from layer to layer.
+        # LiteRT rounds after every layer and the graph does not, and a softmax magnifies the difference.
         assert_like_its_runtime(
             net, tolerance={"yes: float32": 2e-5, "yes: float32+int8": 0.02}.get(row["weights"], 0.25)
         )

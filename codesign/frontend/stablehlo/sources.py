@@ -11,18 +11,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.mlir import deserialize_portable_artifact
 from jax.interpreters import mlir
 
 from codesign.errors import CodesignError
 from codesign.frontend.dims import bind_dims
-from codesign.frontend.stablehlo import modules
+from codesign.frontend.stablehlo import modules, parsing
 from codesign.frontend.stablehlo.modules import ir
 from codesign.frontend.translation import MALFORMED, Translation, first_line
 from codesign.textfile import read_text
 
 _WEIGHTS = re.compile(r"(\w+_)?(params|parameters|variables|weights|batch_stats)\b")
-_BYTECODE = b"ML\xefR"
 _VIEWS = {"stablehlo.transpose", "stablehlo.reshape", "stablehlo.convert"}
 
 
@@ -117,12 +115,13 @@ def _dotted(path: str) -> str:
 
 
 def _parsed(source: Any, place: str) -> Any:
+    foreign = isinstance(source, Path | bytes)
     if isinstance(source, Path):
         try:
             content = source.read_bytes()
         except OSError as error:
             raise CodesignError(f"{place}: cannot be read ({error.strerror}). Check the file.") from None
-        source = content if content.startswith(_BYTECODE) else read_text(source).encode()
+        source = content if content.startswith(parsing.BYTECODE) else read_text(source).encode()
     elif isinstance(source, jax.export.Exported):
         source = source.mlir_module_serialized
     elif isinstance(source, jax.stages.Traced | jax.stages.Lowered):
@@ -132,11 +131,10 @@ def _parsed(source: Any, place: str) -> Any:
         source = mlir.module_to_bytecode(source)
     elif not isinstance(source, bytes):
         raise CodesignError(f"a {type(source).__name__} is no model. Give a function, an export or a StableHLO module.")
-    context = mlir.make_ir_context()
+    if foreign and source.startswith(parsing.BYTECODE) and not parsing.is_safe(source):
+        raise CodesignError(f"{place}: the bytecode is damaged, and MLIR cannot read it. Export or copy it again.")
     try:
-        if source.startswith(_BYTECODE) and b"StableHLO_v" in source[:32]:
-            return deserialize_portable_artifact(source, context)
-        return ir.Module.parse(source, context)
+        return parsing.parse(source)
     except (ir.MLIRError, RuntimeError, ValueError) as error:
         fault = re.search(r'error: (?:"-":(\d+):\d+: )?(.*)', str(error))
         line, why = (f":{fault[1]}" * bool(fault[1]), fault[2][:200]) if fault else ("", first_line(error))

@@ -203,13 +203,18 @@ class Tensor:
         scale, zero = map(b.constant, self.steps)
         return quantise(x, scale, zero, self.dtype)
 
-    def rounded(self, x: Node) -> Node:
-        """The nearest values that it can hold. Converters leave out a rectifier that this range implies."""
+    @property
+    def range(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The least and the greatest real value that it can hold, if it is quantised."""
         if self.steps is None:
-            return x
-        low, high = self.bounds
-        scale, zero = map(b.constant, self.steps)
-        return b.map(lambda x, s, z: b.clamp(b.call("round", x / s), low - z, high - z) * s, x, scale, zero)
+            return None
+        (scale, zero), (low, high) = self.steps, self.bounds
+        return (low - zero) * scale, (high - zero) * scale
+
+    def saturated(self, x: Node) -> Node:
+        """Converters leave out a rectifier that the range implies. Rounding is left to the design's own storage: the
+        compiler requantises every result anyway, and to do it here too would charge for it twice."""
+        return x if self.range is None else b.map(b.clamp, x, *map(b.constant, self.range))
 
     def same_steps(self, other: Tensor) -> bool:
         if self.steps is None or other.steps is None or self.type != other.type:

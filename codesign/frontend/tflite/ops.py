@@ -72,8 +72,10 @@ ACTIVATIONS: tuple[Callable[[Expr], Expr], ...] = (
 
 
 def activated(c: Call, y: Node, bias: Node | None = None) -> Node:
-    function = ACTIVATIONS[c.option("fusedActivationFunction")]
-    return b.map(lambda y, bias: function(y + bias), y, bias or 0)
+    chosen, held = c.option("fusedActivationFunction"), c.outputs[0].range
+    low, high = {1: (0, math.inf), 3: (0, 6.0001)}.get(chosen, (math.nan, math.nan))
+    implied = held is not None and low <= held[0].min() and held[1].max() <= high
+    return b.map(lambda y, bias: ACTIVATIONS[0 if implied else chosen](y + bias), y, bias or 0)
 
 
 def _map(function: Callable[..., Expr]) -> Lowering:
@@ -171,7 +173,7 @@ OPERATORS: dict[str, Lowering] = {
     "ONE_HOT": _one_hot,
     "SCATTER_ND": _scatter_nd,
     "CAST": _cast,
-    "QUANTIZE": lambda c: c.x,  # every result is rounded to its tensor's type
+    "QUANTIZE": lambda c: c.outputs[0].from_stored(c.outputs[0].to_stored(c.x)),
     "DEQUANTIZE": lambda c: c.x,
     "FAKE_QUANT": _fake_quant,
     "SHAPE": lambda c: b.constant(np.array(c.x.shape)),
