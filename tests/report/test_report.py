@@ -19,7 +19,7 @@ from codesign.errors import CodesignWarning
 from codesign.explore.trial import Record
 from codesign.report.document import Document, Section, Table
 from codesign.report.pdf import as_pdf
-from codesign.report.sections import reasons
+from codesign.report.sections import outlook, reasons
 from tests.explore.toy import LARGE, Toy, toy_spec, toy_sweep
 from tests.report.studies import AWKWARD, layer, named, on_paper, run, swept, written
 
@@ -80,6 +80,17 @@ def test_a_saturated_dram_is_named_though_the_array_overlaps_most_of_it(tmp_path
         "The busiest part is the DRAM in conv (98% of the time); the matrix unit in other (70% of the time, but at "
         "only 10% of its peak then)."
     ]
+
+
+@pytest.mark.parametrize(("budget", "cautions"), [(100, 1), (6.5, 0)])
+def test_an_untried_step_that_fits_the_budget_is_a_caution(tmp_path, budget, cautions):
+    here = Record({"vector.slots": 4}, {"all": 6.3}, {"conv": run(10)}, {"conv": run(10)})
+    there = Record({"vector.slots": 8}, {"all": 7.3}, {"conv": run(12)})
+    smaller = Record({"vector.slots": 2}, {"all": 5.8}, simulated={"conv": run(5)})
+    keys = {"space": {"vector.slots": [2, 4, 8]}, "constraints": {"area_mm2": {"max": budget}}}
+    study = written(tmp_path, [here, smaller], estimates=[there], **keys)
+    found = list(outlook.missed(study, study.steps()))
+    assert len(found) == cautions and all("an estimated 20% more" in text for text in found)
 
 
 def test_work_left_to_the_host_is_a_caution_beside_the_recommendation(tmp_path):

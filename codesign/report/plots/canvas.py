@@ -58,7 +58,7 @@ _REPORT_STYLE: dict[Any, Any] = {
 
 def series_style(index: int) -> dict[str, Any]:
     """A colour and a marker; 42 series all differ."""
-    return {"color": (BLUE, ORANGE, GREEN, PINK, SKY, RED)[index % 6], "marker": "os^DvPX"[index % 7]}
+    return {"color": (BLUE, ORANGE, GREEN, PINK, SKY, RED)[index % 6], "marker": "os^DvPX"[index % 7], "ls": ""}
 
 
 def prepared(ax: Axes | None, grid: Any = "both") -> Axes:
@@ -102,8 +102,8 @@ def legend(ax: Axes, beside: bool = False) -> None:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(labels) > 21)}
     else:
         place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(labels) if len(labels) <= 6 else 4}
-    style = {"frameon": False, "handlelength": 1.1, "handletextpad": 0.5, "columnspacing": 1.2, "fontsize": "small"}
-    as_text(ax.legend(handles, labels, **place, **style).get_texts())
+    place |= {"frameon": False, "handlelength": 1.1, "handletextpad": 0.5, "columnspacing": 1.2, "fontsize": "small"}
+    as_text(ax.legend(handles, labels, **place).get_texts())
 
 
 def series_label(name: str) -> str:

@@ -98,12 +98,20 @@ def plot_roofline(study: Study, trial: Trial, ax: Axes | None = None) -> Axes:
     ridge = peak / bandwidth
     intensities = [ridge]
     for index, name in enumerate(study.spec.weights):
-        run, style = trial.workloads[name], canvas.series_style(index) | {"linestyle": ""}
+        run, style = trial.workloads[name], canvas.series_style(index)
         if not run["macs"] or not run["dram_bytes"]:
             continue
         intensities.append(run["macs"] / run["dram_bytes"])
-        whole = {"markersize": 8, "markeredgecolor": canvas.INK, "zorder": 3, "label": canvas.series_label(name)}
-        ax.plot(intensities[-1], run["macs"] / run["latency_s"], **style, **whole)
+        label = canvas.series_label(name)
+        ax.plot(
+            intensities[-1],
+            run["macs"] / run["latency_s"],
+            markersize=8,
+            mec=canvas.INK,
+            zorder=3,
+            label=label,
+            **style,
+        )
         if len(study.workloads) <= 6:
             with suppress(CodesignError):  # the whole run needs no layers
                 layers = layers_of(study, trial, name).reindex(columns=["macs", "dram_bytes", "cycles"])

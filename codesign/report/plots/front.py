@@ -60,7 +60,7 @@ def plot_front(study: Study, ax: Axes | None = None, workload: str | None = None
     for limit in study.constraints:
         for bound in (limit.min, limit.max):
             if bound is not None and bound > 0 and limit.metric in (x, y):
-                label = "Limit" if "Limit" not in ax.get_legend_handles_labels()[1] else None
+                label = "Limit" if "Limit" not in ax.get_legend_handles_labels()[1] else ""
                 line = ax.axvline if limit.metric == x else ax.axhline
                 line(bound, color=canvas.INK, linestyle=":", linewidth=1, label=label)
     points = _points(simulated, x, y)
@@ -84,7 +84,8 @@ def _draw_front(study: Study, ax: Axes, x: str, y: str, third: str | None) -> No
     colour: dict[str, Any] = {"color": canvas.BLUE}
     if third:
         colour = {"c": [trial.metrics[third] for trial in front], "cmap": "viridis"}
-    dots = ax.scatter(*_points(front, x, y).T, s=24, zorder=3, label="Front", **colour)
+    xs, ys = _points(front, x, y).T
+    dots = ax.scatter(xs, ys, s=24, zorder=3, label="Front", **colour)
     if third:
         canvas.measure_metric(ax.figure.colorbar(dots, ax=ax, pad=0.02).ax.yaxis, third, colour["c"])
     chosen = study.recommend().trial
@@ -143,7 +144,7 @@ def plot_estimates(study: Study, ax: Axes | None = None) -> Axes:
     groups = [(name, runs[runs["workload"] == name]) for name in study.spec.weights]
     for index, (name, own) in enumerate(groups if len(groups) <= 6 else [("All workloads", runs)]):
         style = {"markersize": 3.5, "alpha": 0.75, "markeredgewidth": 0, **canvas.series_style(index)}
-        ax.plot(own["cycles"], own["error"], linestyle="", label=canvas.series_label(name), **style)
+        ax.plot(own["cycles"], own["error"], label=canvas.series_label(name), **style)
     ax.axhline(0, color=canvas.INK, linewidth=0.8)
     reach = max(0.05, 1.15 * runs["error"].abs().max())
     ax.set(xscale="log", xlim=(runs["cycles"].min() / 2, runs["cycles"].max() * 2), ylim=(-min(reach, 1), reach))

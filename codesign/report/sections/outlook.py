@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from codesign.explore.study import Study
 
 CHANGES = 10
+MISSED = 0.02  # an estimated gain that is beyond the estimate's usual error
 _SOURCES = {"event": "simulated", "analytical": "estimated", "": NONE}
 
 
@@ -54,12 +55,27 @@ def findings(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[str]:
         yield f"{alone} area and slows no workload by {FREE:.1%}: {listed(savings, 4)}."
     if len(study.workloads) > 1:
         costs = study.sharing_cost(trial)
-        name = costs["loss"].idxmax()
+        name = str(costs["loss"].idxmax())
         if costs["loss"][name] >= 0.01:
             yield (
                 f"Sharing one chip costs {name} the most: it runs at {share(1 - costs['loss'][name])} of its "
                 f"throughput on trial {costs['own_trial'][name]}, which is no larger."
             )
+
+
+def missed(study: Study, steps: pd.DataFrame) -> Iterator[str]:
+    """A caution if the search left a step untried that would, by its estimate, change the recommendation."""
+    open_steps = steps[steps["in_space"] & steps["within_limits"] & (steps["fidelity"] == "analytical")]
+    choice, goals = study.recommend(), [goal.metric for goal in study.objectives]
+    if choice.metric != THROUGHPUT and goals != [THROUGHPUT]:
+        # Area then counts too, so only a design that is no larger is plainly better.
+        open_steps = open_steps[open_steps["area_change_mm2"] <= 0]
+    better = open_steps[open_steps["throughput_change"] >= MISSED].nlargest(1, "throughput_change")
+    for row in better.to_dict("records"):
+        yield (
+            f"The search may have missed a better design: {_step(row)} is within the space and the limits, and gives "
+            f"{_gain(row)}. Run more trials."
+        )
 
 
 def blocks(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[Block]:

@@ -52,7 +52,7 @@ def blocks(study: Study, steps: pd.DataFrame) -> Iterator[Block]:
             "alone; power is the highest among them."
         )
     yield Items([*_frugal(study, trial), *reasons.findings(study, trial), *outlook.findings(study, trial, steps)])
-    if cautions := _cautions(study):
+    if cautions := [*outlook.missed(study, steps), *_cautions(study)]:
         yield Items(cautions, "cautions")
     yield heading("The design")
     options = {key: value for key, value in trial.values.items() if key == "batch" or key.startswith("compiler.")}
