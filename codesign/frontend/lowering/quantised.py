@@ -26,7 +26,8 @@ def _centred(x: Node, zero: float | None) -> Node | None:
     """x - zero, if `quantise` has just added that: the bounds move instead, which saves two operations a value."""
     if not zero or not isinstance(x.op, ops.Map):
         return None
-    steps, e = [], x.op.expr
+    steps: list[tuple[str, float]] = []
+    e = x.op.expr
     while len(steps) < 3 and len(e.args) == 2 and e.args[1].op == "number":
         steps.append((e.op, e.args[1].value))
         e = e.args[0]
