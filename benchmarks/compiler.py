@@ -30,9 +30,8 @@ def targets() -> None:
     results = {name: simulate(name) for name in WORK}
     print("| Work | Cycles | Over the bound | Utilisation | DRAM MB |\n|---|---|---|---|---|")
     for name, r in results.items():
-        print(
-            f"| {name} | {r.cycles:,} | {r.cycles / r.bound_cycles:.3f} | {r.utilization:.1%} | {r.dram_bytes / 1e6:.1f} |"
-        )
+        shares = f"{r.cycles / r.bound_cycles:.3f} | {r.utilization:.1%}"
+        print(f"| {name} | {r.cycles:,} | {shares} | {r.dram_bytes / 1e6:.1f} |")
     print(f"Attention moves {results['Attention'].dram_bytes / (4 * 12 * 2048 * 64):.2f} times Q, K, V and the output.")
     gain = results["ResNet-50, batch 8, 4 cores"].throughput_per_s / results["ResNet-50, batch 8"].throughput_per_s
     print(f"Four cores give {gain:.2f} times the throughput.")

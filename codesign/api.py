@@ -23,6 +23,7 @@ from codesign.lowering import Kernels, Types, lower
 from codesign.mapping.options import Options
 from codesign.mapping.plan import Plan
 from codesign.mapping.planner import make_plan
+from codesign.passes.ranges import stated_ranges
 from codesign.result import Result
 from codesign.sim.functional import run
 from codesign.sim.simulator import simulate
@@ -65,6 +66,8 @@ def program_for(
     plan = plan_for(net, arch, options)
     if calibration is not None:
         supplied = {**supplied, **calibrate(net.graph, plan.kernels.ranges, calibration, supplied)}
+    else:
+        supplied = {**stated_ranges(net.graph, plan.kernels.ranges), **supplied}
     facts = {"macs": net.macs, "samples": net.samples, "bound_cycles": _bound_cycles(plan, net)}
     return replace(link(plan, net.name), supplied=dict(supplied), **facts)  # type: ignore[arg-type]
 

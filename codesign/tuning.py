@@ -11,6 +11,7 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from codesign.arch import Arch
 from codesign.codegen.link import link
@@ -21,8 +22,13 @@ from codesign.paths import cache_folder
 from codesign.sim.simulator import simulate
 
 # The switches that are tried the other way, by effort. Each one that helps stays for the tries after it.
-DOUBTS = {2: ("fusion", "prefetch", "unit_choice")}
+DOUBTS: dict[int, tuple[str, ...]] = {2: ("fusion", "prefetch", "unit_choice")}
 DOUBTS[3] = (*DOUBTS[2], "online_softmax", "reorder", "in_place", "layouts", "hoisting", "residency")
+
+
+def _without(options: Options, switches: list[str]) -> Options:
+    changes: dict[str, Any] = dict.fromkeys(switches, False)
+    return replace(options, **changes)
 
 
 def tune(plan: Callable[[Options], Plan], options: Options, workload: object, arch: Arch) -> Plan:
@@ -32,12 +38,12 @@ def tune(plan: Callable[[Options], Plan], options: Options, workload: object, ar
     with contextlib.suppress(OSError, ValueError, TypeError):  # a damaged entry is as good as none
         off = json.loads(path.read_text(encoding="utf-8"))
         if set(off) <= set(doubts):
-            return plan(replace(options, **dict.fromkeys(off, False)))
+            return plan(_without(options, off))
     best, off = plan(options), []
     fastest = simulate(link(best, "")).cycles
     for name in doubts:
         with contextlib.suppress(InfeasibleError):
-            rival = plan(replace(options, **dict.fromkeys([*off, name], False)))
+            rival = plan(_without(options, [*off, name]))
             if (cycles := simulate(link(rival, "")).cycles) < fastest:
                 best, fastest, off = rival, cycles, [*off, name]
     with contextlib.suppress(OSError):  # without a cache it only takes longer

@@ -1,5 +1,6 @@
 """Seeded random networks, as ONNX so that onnxruntime can judge them, and seeded random designs."""
 
+import dataclasses
 import math
 import random
 
@@ -7,10 +8,9 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import codesign as cd
+from codesign.mapping.options import Options
 
-SWITCHES = (
-    "epilogues layouts reorder residency in_place prefetch double_buffering fusion online_softmax unit_choice hoisting"
-).split()
+SWITCHES = [field.name for field in dataclasses.fields(Options) if field.default is True]
 
 
 class Network:

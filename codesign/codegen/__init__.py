@@ -1,0 +1,1 @@
+"""From a plan to a program: instructions, DRAM addresses and waits."""

@@ -7,14 +7,14 @@ spill area take the two slots after those.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from codesign.codegen import expand as x
 from codesign.codegen.waits import derive_block_waits
-from codesign.ir.kernel import BITS, Buffer
+from codesign.ir.kernel import BITS, Buffer, HostFunction
 from codesign.isa import layout as isa
 from codesign.isa.program import Block
 from codesign.isa.routine import Routine
@@ -47,7 +47,7 @@ def make_block(tiling: Tiling) -> Relocatable:
     return _Emitter(tiling).emit()
 
 
-def host_block(function: Callable[..., np.ndarray], buffers: Sequence[Buffer]) -> Relocatable:
+def host_block(function: HostFunction, buffers: Sequence[Buffer]) -> Relocatable:
     """One instruction that hands whole buffers to the host. A window cuts each stream to its buffer's length."""
     instruction, form = np.zeros((1, isa.INSTRUCTION_WIDTH), np.int64), np.zeros((1, isa.FORM_WIDTH), np.int64)
     instruction[0, isa.EXTENTS :] = [max(b.size for b in buffers)] + [1] * (isa.AXES - 1)

@@ -12,7 +12,7 @@ from codesign.codegen.dram import DramMap, allocate_dram
 from codesign.errors import InfeasibleError
 from codesign.ir.kernel import BITS, Binding, Buffer
 from codesign.isa import layout as isa
-from codesign.isa.program import BLOCK, CORE, FIRST_BINDING, WAIT_WIDTH, Image, Port, Program, call_positions
+from codesign.isa.program import BLOCK, CORE, COUNT, FIRST_BINDING, Image, Port, Program, call_positions
 from codesign.mapping.plan import Plan, Step
 
 MOST_HELD = 3_000_000  # instructions in the distinct blocks, which take about 250 bytes each
@@ -48,7 +48,7 @@ def link(plan: Plan, workload: str) -> Program:
         blocks=tuple(relocatable.block for relocatable in blocks),
         calls=np.ascontiguousarray(table[:, :-1]),
         bindings=addresses,
-        waits=_waits_between(blocks, table, addresses, dram, plan.arch.cores),
+        waits=_waits_between(blocks, table, addresses, dram, plan),
         layers=plan.layers,
         dram_bytes=dram.size,
         inputs={name: _port(binding, dram) for name, binding in plan.kernels.inputs.items()},
@@ -62,9 +62,9 @@ def _check_size(plan: Plan) -> None:
     executed = sum(sizes[t] * n for step in plan.steps for t, n in zip(step.tilings, step.split.counts, strict=True))
     if sum(sizes.values()) > MOST_HELD or executed > MOST_EXECUTED:
         raise InfeasibleError(
-            f"the program would have {executed:,} instructions, {sum(sizes.values()):,} of them distinct; the limits are "
-            f"{MOST_EXECUTED:,} and {MOST_HELD:,}. Raise scratchpad.size_kb or matrix.accumulator_rows for larger tiles, "
-            "or take the estimate (evaluate --fast), which has no such limit."
+            f"the program would have {executed:,} instructions, {sum(sizes.values()):,} of them distinct; the limits "
+            f"are {MOST_EXECUTED:,} and {MOST_HELD:,}. Raise scratchpad.size_kb or matrix.accumulator_rows for larger "
+            "tiles, or take the estimate (evaluate --fast), which has no such limit."
         )
 
 
@@ -104,7 +104,7 @@ def _padded(rows: list[list[int]], width: int) -> np.ndarray:
 
 
 def _waits_between(
-    blocks: Sequence[Relocatable], calls: np.ndarray, bindings: np.ndarray, dram: DramMap, cores: int
+    blocks: Sequence[Relocatable], calls: np.ndarray, bindings: np.ndarray, dram: DramMap, plan: Plan
 ) -> np.ndarray:
     sizes = np.array([len(block.touches) for block in blocks])
     each = sizes[calls[:, BLOCK]]
@@ -121,9 +121,16 @@ def _waits_between(
     # The pieces of a step write different elements, though their spans may interleave, and none reads another's.
     touches[:, w.GROUP] = np.where(off_chip, calls[call, -1], call)
     touches[:, w.MEMORY] = np.where(off_chip, 0, calls[call, CORE] * 2 + (touches[:, w.SPACE] == isa.ACCUMULATOR))
-    kinds = ((~off_chip, isa.QUEUES), (off_chip & (touches[:, w.LOW] >= dram.constant_bytes * 8), cores * isa.QUEUES))
+    changing = off_chip & (touches[:, w.LOW] >= dram.constant_bytes * 8)
+    kinds = ((~off_chip, isa.QUEUES), (changing, plan.arch.cores * isa.QUEUES))
     found = [w.derive_waits(touches[chosen], queues) for chosen, queues in kinds if chosen.any()]
-    return np.concatenate(found).reshape(-1, WAIT_WIDTH)
+    if not plan.prefetch:
+        loading = np.array([block.block.counts[isa.LOAD] > 0 for block in blocks])[calls[:, BLOCK]]
+        base, before = calls[loading, CORE] * isa.QUEUES, firsts[loading]
+        for queue in (isa.MATRIX, isa.VECTOR):
+            found.append(np.stack([base + isa.LOAD, before[:, isa.LOAD], base + queue, before[:, queue]], axis=1))
+    waits = np.concatenate(found)
+    return waits[waits[:, COUNT] > 0]
 
 
 def _port(binding: Binding, dram: DramMap) -> Port:

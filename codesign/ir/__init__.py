@@ -1,0 +1,1 @@
+"""The compiler's first two levels: the graph and the kernels."""

@@ -16,6 +16,9 @@ from codesign.ir.expr import Expr
 Storage = Literal["fp32", "int32", "int8", "int4", "fp16", "bf16", "fp8"]
 BITS: dict[str, int] = {"fp32": 32, "int32": 32, "int8": 8, "int4": 4, "fp16": 16, "bf16": 16, "fp8": 8}
 
+# From what was supplied and the stored numbers of whole buffers: the output's, and whether they stay on the host.
+HostFunction = Callable[..., tuple[np.ndarray, bool]]
+
 # What an axis of a product is. `channel` is the batch of a depthwise convolution, which an array may take side by side.
 Role = Literal["batch", "row", "column", "depth", "channel"]
 
@@ -96,7 +99,7 @@ class Kernel:
     reducer: str | None = None
     roles: tuple[Role, ...] = ()
     macs: int = 0  # of the source model
-    host: Callable[..., np.ndarray] | None = None  # what the host computes from the inputs, in place of `result`
+    host: HostFunction | None = None  # in place of `result`
 
     @property
     def operands(self) -> tuple[Access, ...]:

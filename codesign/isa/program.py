@@ -35,8 +35,8 @@ class Block:
     forms: np.ndarray
     streams: np.ndarray
     routines: tuple[Routine, ...] = ()
-    # Given what was supplied and the stored numbers of the buffers that it reads, those of the one that it writes.
-    host: Callable[..., np.ndarray] | None = None
+    # From what was supplied and the buffers that it reads: the one that it writes, and whether that stays on the host.
+    host: Callable[..., tuple[np.ndarray, bool]] | None = None
 
     @cached_property
     def queues(self) -> np.ndarray:

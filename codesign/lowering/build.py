@@ -24,8 +24,8 @@ Factor = Data | None  # a number to multiply by; None for 1
 
 def build_fused(fused: Fused, memory: Memory) -> Kernel:
     kernel = _Builder(memory, fused.sink.shape, fused.sources)
-    root = fused.root
-    match root.op if root else None:
+    root = fused.root or fused.sink
+    match root.op:
         case ops.Conv():
             kernel.convolve(root)
         case ops.MatMul():
@@ -122,7 +122,9 @@ class _Builder:
         self.roles: tuple[Role, ...] = ()
         self.macs = 0
         # The root's value is `raw` times `scale`, which varies along dimension `scale_axis` of the sink if that is set.
-        self.raw, self.scale, self.scale_axis = REDUCED, None, None
+        self.raw = REDUCED
+        self.scale: Factor = None
+        self.scale_axis: int | None = None
 
     def _add(self, stored: Stored, dims: Sequence[Dim]) -> Expr:
         self.inputs.append(Access(stored.buffer, stored.view.offset, tuple(dims)))

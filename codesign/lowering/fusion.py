@@ -67,7 +67,7 @@ def _members(homes: dict[Node, set[Node]]) -> dict[Node, set[Node]]:
 def _losing_branches(graph: Graph) -> set[Node]:
     """Where the epilogues of two roots meet, the later root goes on, and the other's ends there."""
     latest: dict[Node, int] = {}
-    ends = set()
+    ends: set[Node] = set()
     for position, node in enumerate(graph.nodes):
         if isinstance(node.op, ROOTS):
             latest[node] = position

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import ml_dtypes
 import numpy as np
@@ -16,7 +16,14 @@ from codesign.lowering import Kernels
 
 _FLOATS = {"fp32": np.float32, "fp16": np.float16, "bf16": ml_dtypes.bfloat16, "fp8": ml_dtypes.float8_e4m3fn}
 _SATURATES_AT = {"fp16": 65504.0, "fp8": 448.0}
-_FOLDS = {"add": np.sum, "iadd": np.sum, "mul": np.prod, "imul": np.prod, "max": np.max, "min": np.min}
+_FOLDS: dict[str, Callable[..., np.ndarray]] = {
+    "add": np.sum,
+    "iadd": np.sum,
+    "mul": np.prod,
+    "imul": np.prod,
+    "max": np.max,
+    "min": np.min,
+}
 
 
 def evaluate_kernels(program: Kernels, inputs: Mapping[str, np.ndarray], supplied: Supplied) -> dict[str, np.ndarray]:

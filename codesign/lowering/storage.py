@@ -101,7 +101,7 @@ class Memory:
         if store not in self._buffers:
             type = self._wide.get(store, self.types.activation) if store.kind == "float" else _whole_type(store)
             name = f"t{len(self._buffers)}"
-            scale = None
+            scale: Data | None = None
             if store.kind == "float" and type in LARGEST:
                 largest = Missing(f"range of {name}", UNCALIBRATED.format(type=type))
                 self.ranges[largest.name] = store

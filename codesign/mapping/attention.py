@@ -113,9 +113,9 @@ class Attention:
             if hold:
                 scores = self._fetch(split, 0, 0, scores, 1, box, (k, k + 1), local["keys"])
                 mix = self._fetch(split, 0, 4, mix, 1, box, (k + 1, k), local["values"])
-            for number, start in enumerate(range(0, self.queries, queries)):
+            for unit, start in enumerate(range(0, self.queries, queries)):
                 own = box | {self.query_axis: (start, min(queries, self.queries - start))}
-                self._add_block(split, 0 if hold else number, scores, mix, local, own, keys)
+                self._add_block(split, 0 if hold else unit, scores, mix, local, own, keys)
             self._splits[blocks] = split
         return self._splits[blocks]
 

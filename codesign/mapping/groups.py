@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from codesign.ir.kernel import BITS, Access, Buffer, Dim, Kernel
 from codesign.lowering import Kernels
-from codesign.mapping.split import Local, Split, cut, hops_along
+from codesign.mapping.split import Box, Local, Split, cut, hops_along
 
 MOST_KERNELS = 6
 MOST_STRIPES = 256
@@ -114,7 +114,7 @@ class Group:
             local: dict[Buffer, Local] = {}
             for i, kernel in enumerate(self.kernels):
                 *outer, axis = (axes[i] for axes in self.axes[: level + 1])
-                box = dict.fromkeys(outer, (0, 1)) | {axis: ranges[i]}
+                box: Box = dict.fromkeys(outer, (0, 1)) | {axis: ranges[i]}
                 if i < len(buffers):
                     cuts = tuple((d.stride, d.size, *box[d.axis]) for d in kernel.output.dims if d.axis in box)
                     local[self.inner[i]] = Local(buffers[i], cuts)

@@ -162,7 +162,7 @@ def _merge_axes(kernel: Kernel) -> Nest:
     )
     nest = _NESTS.get(key)
     if nest is None:
-        nest = _NESTS[key] = Nest(*key)  # type: ignore[arg-type]
+        nest = _NESTS[key] = Nest(*key)
     return nest
 
 

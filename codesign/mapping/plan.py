@@ -42,6 +42,7 @@ class Plan:
     layers: tuple[Layer, ...]
     steps: tuple[Step, ...]
     weights: Mapping[Buffer, int]  # the constants that stay on chip between runs, and their addresses
+    prefetch: bool  # whether loads may start before the earlier layers have finished
     counts: np.ndarray  # the analytical model's figures: a row a layer, a column for each of `result.COUNTS`
 
     @property

@@ -14,6 +14,7 @@ from codesign.mapping.plan import Plan
 from codesign.mapping.residency import choose_steps
 from codesign.mapping.tiling import Tiler
 from codesign.mapping.timeline import lay_out
+from codesign.result import CYCLES, DMA_CYCLES
 from codesign.specfile import suggest
 
 WEIGHT_SHARES = (0.97, 0.875, 0.75, 0.5, 0.25)  # of the scratchpad, to try for resident weights
@@ -25,7 +26,7 @@ def make_plan(kernels: Kernels, arch: Arch, options: Options, resident_weights: 
 
     def plan_with(weights: dict[Buffer, int]) -> Plan:
         steps, counts = lay_out(choose_steps(catalogue, tiler, weights), len(catalogue.layers))
-        return Plan(kernels, arch, catalogue.layers, steps, weights, counts)
+        return Plan(kernels, arch, catalogue.layers, steps, weights, options.prefetch, counts)
 
     plans = [plan_with({})]
     for weights in _weight_choices(catalogue, plans[0], tiler.size) if resident_weights else ():
@@ -38,7 +39,7 @@ def make_plan(kernels: Kernels, arch: Arch, options: Options, resident_weights: 
 
 def _weight_choices(catalogue: Catalogue, streamed: Plan, size: int) -> Iterator[dict[Buffer, int]]:
     """Constants to keep at the top of the scratchpad, those of the layers that wait most for the DRAM first."""
-    pressure = streamed.counts[:, 3] / (streamed.counts[:, 0] + 1)
+    pressure = streamed.counts[:, DMA_CYCLES] / (streamed.counts[:, CYCLES] + 1)
     layers = sorted(range(len(catalogue.kernels)), key=lambda i: -pressure[i])
     constants = dict.fromkeys(
         x.buffer for i in layers for x in catalogue.kernels[i].inputs if x.buffer.role == "constant"

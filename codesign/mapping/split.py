@@ -165,7 +165,7 @@ def across_cores(layer: int, kernel: Kernel, cores: int) -> list[Split]:
     """The ways to share one kernel: along any one axis, or along the slowest few together."""
     strides = {d.axis: d.stride for d in kernel.output.dims}
     axes = sorted(strides, key=lambda a: -strides[a])
-    ways = [((), axis, cores) for axis in axes]
+    ways: list[tuple[tuple[int, ...], int, int]] = [((), axis, cores) for axis in axes]
     for i in range(1, len(axes)):
         outside = math.prod(kernel.extents[a] for a in axes[:i])
         windows = any(d.kind == "window" and d.axis in axes[:i] for access in kernel.inputs for d in access.dims)

@@ -70,7 +70,7 @@ def lay_out(steps: Sequence[Step], layers: int) -> tuple[tuple[Step, ...], np.nd
     for number, step in enumerate(steps):
         split, tilings = step.split, step.tilings
         if len(split.calls) == split.units == 1:
-            addresses = (clock.best_address(tilings[0].bytes, step.free),)
+            addresses: tuple[int, ...] = (clock.best_address(tilings[0].bytes, step.free),)
             cycles.append(clock.run(tilings[0], addresses[0]))
         else:
             addresses = _addresses(step, clock)

@@ -96,7 +96,8 @@ class _Machine:
         arch = program.arch
         if program.dram_bytes > MOST_BYTES:
             raise CodesignError(
-                f"this program addresses {program.dram_bytes / 2**30:.1f} GB, and run holds {MOST_BYTES >> 30}. Run a smaller model."
+                f"this program addresses {program.dram_bytes / 2**30:.1f} GB, and run holds {MOST_BYTES >> 30}. "
+                "Run a smaller model."
             )
         self.program, self.supplied = program, supplied
         self.dram = np.full(program.dram_bytes, POISON, np.uint8)
@@ -158,7 +159,8 @@ def _transfer(form: np.ndarray, streams: np.ndarray, addresses: np.ndarray, exte
             wrong = rows[(rows < -limit) | (rows >= limit)][0]
             raise CodesignError(f"{layer}: index {wrong} is outside its table of {limit} rows. Check the inputs.")
         rows %= limit
-    units.copy(*(memories[space] for space in streams[:2, isa.SPACE]), streams, addresses, extents, gathered, rows)
+    source, target = (memories[space] for space in streams[:2, isa.SPACE])
+    units.copy(source, target, streams, addresses, extents, gathered, rows)
 
 
 def _multiply(row: np.ndarray, form: np.ndarray, streams: np.ndarray, addresses: np.ndarray, origins: np.ndarray,

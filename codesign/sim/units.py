@@ -59,9 +59,8 @@ def _walk(
 def exchange(memory: np.ndarray, stream: np.ndarray, address: int, origins: np.ndarray, extents: np.ndarray,
              roles: np.ndarray, down: int, across: int, values: np.ndarray, writes: bool) -> None:  # fmt: skip
     """Read or write an operand as values[batch and channel, the axes of role `down`, those of role `across`]."""
-    batches, rows, columns = (
-        np.empty((values.shape[0], 3), np.int64), np.empty((values.shape[1], 3), np.int64), np.empty((values.shape[2], 3), np.int64)
-    )  # fmt: skip
+    batches, rows = np.empty((values.shape[0], 3), np.int64), np.empty((values.shape[1], 3), np.int64)
+    columns = np.empty((values.shape[2], 3), np.int64)
     _walk(stream, extents, roles, isa.BATCH, isa.CHANNEL, batches)
     _walk(stream, extents, roles, down, down, rows)
     _walk(stream, extents, roles, across, across, columns)
