@@ -55,7 +55,9 @@ def test_interrupting_the_kernel_keeps_the_finished_trials(tmp_path):
             html = client.get_iopub_msg(timeout=120)["content"].get("data", {}).get("text/html", "")
             shown = int(found[1]) if (found := re.search(r'<progress value="(\d+)"', html)) else shown
         kernel.interrupt_kernel()
-        assert client.get_shell_msg(timeout=120)["content"]["ename"] == "KeyboardInterrupt"
+        while (reply := client.get_shell_msg(timeout=120))["msg_type"] != "execute_reply":
+            pass
+        assert reply["content"]["ename"] == "KeyboardInterrupt"
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)

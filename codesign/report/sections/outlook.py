@@ -122,7 +122,7 @@ def _step_table(study: Study, steps: pd.DataFrame) -> Table:
             ", ".join(
                 ["free"] * row["free"]
                 + ["over a limit"] * (not row["within_limits"])
-                + ["not swept"] * (not row["in_space"])
+                + ["outside the space"] * (not row["in_space"])
             ),
         ]
         for row in sorted(steps.to_dict("records"), key=order)
