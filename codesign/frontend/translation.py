@@ -6,6 +6,7 @@ import importlib
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from codesign.errors import CodesignError
 from codesign.frontend import limits
+from codesign.frontend.dims import Binding, Declared, bind_dims
 from codesign.frontend.imported import Arrays, HostNode, Imported, OperatorUse, Request
 from codesign.frontend.lowering.indexing import UnsupportedError, known_value
 from codesign.ir import builder as b
@@ -68,6 +70,15 @@ class Translation:
 
     def note(self, text: str) -> None:
         self._notes[text] = None
+
+    def bind(self, declared: Declared) -> Binding:
+        """The inputs' sizes. A fixed batch may be named, as long as it is not changed."""
+        given = dict(self.request.dims)
+        first = next((sizes[0] for sizes in declared.values() if len(sizes) > 1), None)
+        fixed = {"batch": given.pop("batch")} if isinstance(first, int) and given.get("batch") == first else {}
+        binding = bind_dims(declared, given, self.request.place)
+        self._notes |= dict.fromkeys(binding.notes)
+        return replace(binding, dims=fixed | binding.dims)
 
     def unique(self, name: str) -> str:
         candidate = name

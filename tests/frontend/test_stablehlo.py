@@ -17,6 +17,12 @@ func.func @forward(%x: tensor<2x3xf32>) -> tensor<2x2xf32> {
   return %y : tensor<2x2xf32>
 }
 """
+ENDLESS = """
+func.func @main(%x: tensor<f32>) -> tensor<f32> {
+  %y = call @main(%x) : (tensor<f32>) -> tensor<f32>
+  return %y : tensor<f32>
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -248,7 +254,7 @@ def test_bad_requests_are_refused(jax, monkeypatch):
         (lambda x: jax.lax.fori_loop(0, 10**9, lambda i, v: v + 1, x), {"example_inputs": x}, "steps of a loop"),
         (DENSE, {}, "the model:3: this is no valid StableHLO"),
         (DENSE.replace("WEIGHTS", "dense<1.0>"), {"values": {"w": 1}}, "the arguments are arg0"),
-        ("func.func @main(%x: tensor<f32>) {\n call @main(%x) : (tensor<f32>) -> ()\n return\n}", {}, "depth of calls"),
+        (ENDLESS, {}, "depth of calls"),
         (jax.numpy.ones(3), {}, "no model"),
     ]:
         with pytest.raises(CodesignError, match=message):

@@ -218,6 +218,19 @@ def test_a_custom_operator_is_timed_on_the_host_but_cannot_run(tmp_path):
         evaluate(net.graph, net.sample_inputs())
 
 
+def test_a_variable_is_an_input_and_an_output(tmp_path):
+    file, row = File(), Tensor((1, 3))
+    (handle,) = file.add("VAR_HANDLE", [], [Tensor(dtype="resource")], "VarHandle", sharedName="total")
+    summed = file.add("ADD", [row, *file.add("READ_VARIABLE", [handle], [row])], [row], "Add")
+    file.add("ASSIGN_VARIABLE", [handle, *summed], [])
+    file.add("NEG", file.add("READ_VARIABLE", [handle], [row]), [row])
+    net = load(file.write(tmp_path), dims={"batch": 1})
+    inputs = {"t2": np.float32([[1, 2, 3]]), "total": np.float32([[10, 20, 30]])}
+    expected = {"t5": np.float32([[-11, -22, -33]]), "total.next": np.float32([[11, 22, 33]])}
+    assert_same(evaluate(net.graph, inputs), expected)
+    assert_same(net.reference(inputs), expected)
+
+
 def test_a_file_without_its_weights_is_timed(tmp_path):
     file = File()
     file.add("FULLY_CONNECTED", [Tensor((1, 4)), noise(5, 4), None], options="FullyConnected")

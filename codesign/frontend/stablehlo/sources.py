@@ -14,7 +14,6 @@ import numpy as np
 from jax.interpreters import mlir
 
 from codesign.errors import CodesignError
-from codesign.frontend.dims import bind_dims
 from codesign.frontend.stablehlo import modules, parsing
 from codesign.frontend.stablehlo.modules import ir
 from codesign.frontend.translation import MALFORMED, Translation, first_line
@@ -63,11 +62,9 @@ def open_program(source: Any, work: Translation) -> Program:
                     f"{name!r} cannot be fixed to this value. Give numbers of shape {list(declared[name])}."
                 )
             weights[name] = value.copy()
-        binding = bind_dims(declared, request.dims, request.place)
-        for note in binding.notes:
-            work.note(note)
-        if binding.dims:
-            module = modules.with_shapes(module, entry, list(binding.shapes.values()))
+        binding = work.bind({name: declared[name] for name in sorted(declared, key=lambda name: name in weights)})
+        if any(None in sizes for sizes in declared.values()):
+            module = modules.with_shapes(module, entry, [binding.shapes[name] for name in names])
             entry = _entry(module)
     except (*MALFORMED, RuntimeError, ir.MLIRError) as error:
         raise work.failure(f"{first_line(error)}. Check the sizes, or export it again.") from error

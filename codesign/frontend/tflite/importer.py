@@ -11,13 +11,13 @@ import numpy as np
 
 from codesign.errors import CodesignError
 from codesign.frontend import limits
-from codesign.frontend.dims import bind_dims
 from codesign.frontend.imported import Arrays, HostNode, Imported, Request
 from codesign.frontend.lowering.indexing import UnsupportedError
 from codesign.frontend.tflite import runtime
 from codesign.frontend.tflite.layers import CHOICES, LAYERS
 from codesign.frontend.tflite.model import Model, Tensor, whole_numbers
 from codesign.frontend.tflite.ops import MOVES, OPERATORS, Call
+from codesign.frontend.tflite.variables import expose_variables
 from codesign.frontend.translation import MALFORMED, Translation, checked_inputs, first_line, known
 from codesign.ir import builder as b
 from codesign.ir.constant import Supplied
@@ -46,6 +46,7 @@ class Importer:
         self.batch = 1
         self.resized = False  # whether the shapes that the file records are out of date
         self.weightless = False
+        self.rewritten = False  # whether the tables differ from the file
         self.constants: dict[tuple[int, int], Node | None] = {}
 
     def run(self) -> Imported:
@@ -56,13 +57,14 @@ class Importer:
             raise self.work.failure(f"{first_line(error)}. Convert the model again.") from error
 
     def _run(self) -> Imported:
+        self.rewritten = expose_variables(self.model)
+        if self.rewritten:
+            self.work.note("the variables that it keeps from run to run are inputs and outputs.")
         main = self.model.tables.subgraphs[0]
         names = Translation(self.request)
         inputs = {names.unique(t.name): t for t in self._tensors(main, main.inputs) if t}
         declared = {name: [None if n < 0 else n for n in t.signature] for name, t in inputs.items()}
-        binding = bind_dims(declared, self.request.dims, self.request.place)
-        for note in binding.notes:
-            self.work.note(note)
+        binding = self.work.bind(declared)
         self.batch = binding.dims.get("batch", 1)
         self.resized = any(binding.shapes[name] != t.shape for name, t in inputs.items())
         shapes = dict(binding.shapes)
@@ -111,7 +113,8 @@ class Importer:
         if self.weightless:  # LiteRT would read whatever lies in its memory
             return evaluate(graph, given, supplied)
         values = {inputs[name].index: value for name, value in checked_inputs(graph, given).items()}
-        results = runtime.run(self.model.content, values, [t.index for t in outputs.values()], self.request.place)
+        content = runtime.packed(self.model.tables) if self.rewritten else self.model.content
+        results = runtime.run(content, values, [t.index for t in outputs.values()], self.request.place)
         return dict(zip(outputs, results, strict=True))
 
     def _tensors(self, subgraph: Any, indices: Any) -> list[Tensor | None]:
@@ -148,7 +151,7 @@ class Importer:
             name = self.work.unique(written[0].name.split(";")[0] if written else f"{kind}_{number}")
             with self.work.step(name, kind) as made:
                 if "VARIABLE" in kind or any(t and t.type == "resource" for t in inputs + outputs):
-                    raise ValueError("it keeps state in a resource. Make the state an input and an output")
+                    raise ValueError("it uses a resource that is no variable of the main graph")
                 operands = [self._value(index, t, values) if t else None for t in inputs]
                 self.work.refuse_ragged(operands)
                 call = Call(operands, inputs, written, operator.builtinOptions or operator.builtinOptions2)

@@ -17,7 +17,6 @@ from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
 from codesign.errors import CodesignError
-from codesign.frontend.dims import bind_dims
 from codesign.frontend.imported import Arrays, HostNode, Imported
 from codesign.frontend.lowering import arithmetic
 from codesign.frontend.lowering.indexing import UnsupportedError, known_value
@@ -129,10 +128,10 @@ class Importer:
                 expr = size.node.expr if isinstance(size, torch.SymInt) else None
                 free: list[Any] = sorted(expr.free_symbols, key=str) if expr is not None else []
                 own = expr is not None and (expr.is_symbol or any(symbol not in labels for symbol in free))
-                declared[name].append(labels.setdefault(expr, f"{name}:{axis}") if own and free else 1)
-        binding = bind_dims(declared, self.work.request.dims, self.place)
-        for note in binding.notes:
-            self.work.note(note)
+                declared[name].append(
+                    labels.setdefault(expr, f"{name}:{axis}") if own and free else 1 if free else int(size)
+                )
+        binding = self.work.bind(declared)
         for expr, label in labels.items():
             size = binding.dims[label]
             if unknown := [symbol for symbol in expr.free_symbols if symbol not in self.symbols]:
