@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from codesign.report.document import Block, Document, Picture
+from codesign.report.wording import printable
 
 
 def as_page(document: Document) -> str:
@@ -39,6 +40,7 @@ def _image(svg: str) -> str:
 def _templates() -> Environment:
     loader = PackageLoader(__package__)
     found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    found.finalize = lambda value: printable(value) if type(value) is str else value
     found.filters["image"] = _image
     found.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return found

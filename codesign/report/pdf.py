@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import typst
@@ -16,6 +17,7 @@ from matplotlib.ft2font import FT2Font
 
 from codesign.errors import CodesignWarning
 from codesign.report.document import Block, Document, Picture, Table
+from codesign.report.wording import printable
 
 LINE = 118  # characters of a table's type that fit on a line
 _WRAPS_AT = 16  # a column of text can be this narrow
@@ -27,7 +29,7 @@ def as_pdf(document: Document) -> bytes:
         {"title": section.title, "blocks": [vars(part) for block in section.blocks for part in _for_print(block)]}
         for section in document.sections
     ]
-    data = json.dumps(vars(document) | {"sections": sections}, ensure_ascii=False).encode(errors="replace").decode()
+    data = json.dumps(_cleaned(vars(document) | {"sections": sections}), ensure_ascii=False)
     pdf = typst.compile(
         files(__package__).joinpath("templates/report.typ").read_bytes(),
         font_paths=_fonts(data),
@@ -35,6 +37,14 @@ def as_pdf(document: Document) -> bytes:
     )
     assert isinstance(pdf, bytes)
     return pdf
+
+
+def _cleaned(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _cleaned(value) for name, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_cleaned(value) for value in data]
+    return printable(data) if isinstance(data, str) else data
 
 
 def _fonts(text: str) -> typst.Fonts:

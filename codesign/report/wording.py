@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -29,6 +30,7 @@ METRICS = {
 }
 TIME_NAMES = {"matrix_time": "Matrix", "vector_time": "Vector", "dma_time": "DMA", "wait_time": "Waiting"}
 _PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _PART_NAMES = {"dma": "DMA", "dram": "DRAM", "dram_interface": "DRAM interface"}
 
 
@@ -137,13 +139,13 @@ def listed(words: Iterable[str], most: int = 6) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters are not allowed in SVG, and show as nothing elsewhere."""
-    return "".join(char if char.isprintable() else " " if char.isspace() else "\ufffd" for char in text)
+    """Keeps line breaks. Other control characters are not allowed in SVG, and one can reverse the figures after it."""
+    return _CONTROLS.sub(lambda found: " " if found[0].isspace() else "\ufffd", text)
 
 
 def shortened(text: str, length: int = 28) -> str:
     """Cut in the middle: names tend to differ at their ends."""
-    text = printable(text)
+    text = printable(text).replace("\n", " ")
     length = length if text.isascii() else length * 2 // 3  # CJK characters are twice as wide
     return text if len(text) <= length else f"{text[: length // 2]}…{text[-(length - 1 - length // 2) :]}"
 

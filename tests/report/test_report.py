@@ -144,6 +144,11 @@ def test_names_stay_text(tmp_path):
         assert name in printed or not name.isascii()
 
 
+def test_a_control_character_in_a_name_cannot_reverse_the_figures_after_it(tmp_path):
+    page, printed = read(on_paper(tmp_path, [(1, 10)], name="a\u202eb\x07c"))
+    assert "a\ufffdb\ufffdc-0: 1 core" in page.text and "1 core, 1000 MHz" in printed
+
+
 def test_the_pdf_has_chinese_or_says_that_it_cannot(recwarn, monkeypatch):
     document = Document("卷积网络", "", [])
     if "卷积网络" not in PdfReader(io.BytesIO(as_pdf(document))).pages[0].extract_text():

@@ -62,6 +62,8 @@ def table(study: Study, most: int, stability: pd.Series | None = None) -> Table:
     for metric in dict.fromkeys([*front_plots.shown_metrics(study), "power_w"]):
         factor, unit = scale(unit_of(metric), chosen.metrics[metric])
         columns[f"{capital(name_of(metric))}\n({unit})"] = [number(trial.metrics[metric] * factor) for trial in trials]
+    if stability is not None:
+        columns["Stability"] = [share(stability[trial.number]) for trial in trials]
     same = {key: value for key, value in chosen.values.items() if all(t.values[key] == value for t in study.front)}
     for key in study.keys:
         if key not in same:
@@ -69,7 +71,6 @@ def table(study: Study, most: int, stability: pd.Series | None = None) -> Table:
     caption = "The front" if len(trials) == len(study.front) else f"{len(trials)} of {len(study.front):,} designs"
     caption += "; pareto.csv has every design and metric." + (f" All have {settings(same)}." if same else "")
     if stability is not None:
-        columns["Stability"] = [share(stability[trial.number]) for trial in trials]
         caption += " Stability is how often a design stays on the front when the area coefficients are varied."
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table(list(columns), rows, ">" * len(columns), caption, trials.index(chosen))

@@ -20,11 +20,10 @@
 #show heading.where(level: 2): it => block(above: 15pt, below: 8pt, text(10pt, it.body))
 
 // A long name has no spaces to break at, so it is cut into boxes.
-#let wrapped(string) = string.split(" ").map(word => {
-  if word.clusters().len() > 26 and not word.contains("\n") {
-    word.clusters().chunks(4).map(chunk => box(chunk.join())).join()
-  } else { word }
-}).join(" ")
+#let breakable(word) = {
+  if word.clusters().len() > 26 { word.clusters().chunks(4).map(chunk => box(chunk.join())).join() } else { word }
+}
+#let wrapped(string) = string.split("\n").map(line => line.split(" ").map(breakable).join(" ")).join("\n")
 #let caption(string) = if string != "" { block(above: 6pt, text(7.5pt, muted, wrapped(string))) }
 #let items(strings) = list(spacing: 0.9em, ..strings.map(wrapped))
 
