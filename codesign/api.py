@@ -66,7 +66,7 @@ def program_for(
     plan = plan_for(net, arch, options)
     if calibration is not None:
         supplied = {**supplied, **calibrate(net.graph, plan.kernels.ranges, calibration, supplied)}
-    else:
+    elif plan.kernels.ranges:
         supplied = {**stated_ranges(net.graph, plan.kernels.ranges), **supplied}
     facts = {"macs": net.macs, "samples": net.samples, "bound_cycles": _bound_cycles(plan, net)}
     return replace(link(plan, net.name), supplied=dict(supplied), **facts)  # type: ignore[arg-type]

@@ -56,7 +56,8 @@ def evaluate_kernels(program: Kernels, inputs: Mapping[str, np.ndarray], supplie
                 )
         for name, port in program.outputs.items():
             value = seen(port) * (port.scale.value(supplied) if port.scale else 1)
-            outputs[name] = kept.get(port.buffer, np.rint(value) if port.dtype.kind in "iu" else value)
+            value = np.asarray(np.rint(value) if port.dtype.kind in "iu" else value)
+            outputs[name] = kept.get(port.buffer, value.astype(port.dtype))
     return outputs
 
 

@@ -56,7 +56,12 @@ def _likeness(group: Group) -> tuple[object, ...]:
         )
         for k in group.kernels
     )
-    return *kernels, *((b.size, b.type, b.role == "constant") for b in buffers), mask and mask.visible.tobytes()
+    return (
+        len(set(group.layers)),
+        *kernels,
+        *((b.size, b.type, b.role == "constant") for b in buffers),
+        mask and mask.visible.tobytes(),
+    )
 
 
 class Catalogue:
@@ -65,12 +70,12 @@ class Catalogue:
         self.lifetimes = program.lifetimes
         self.wholes = [whole(i, kernel) for i, kernel in enumerate(kernels)]
         self.layers = tuple(Layer(k.name, k.kind, k.sources, k.macs) for k in kernels)
-        self.fusions: list[list[Fusion]] = [[] for _ in kernels]
+        self.fusions: list[list[Fusion]] = [[] for _ in kernels]  # by their last kernel
         templates: dict[tuple[object, ...], tuple[Group, Attention | None]] = {}
         for group in (group for i in range(len(kernels)) for group in groups_from(program, i)):
             if (likeness := _likeness(group)) not in templates:
                 templates[likeness] = group, Attention.find(group)
-            self.fusions[group.first].append(Fusion(group, *templates[likeness]))
+            self.fusions[group.last].append(Fusion(group, *templates[likeness]))
         self.overwritable = program.overwritable
         # Gathers and the host reach DRAM alone.
         self.off_chip = {

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from codesign.ir.expr import operand
 from codesign.ir.kernel import BITS, Access, Buffer, Dim, Kernel
 from codesign.lowering import Kernels
 from codesign.mapping.split import Box, Local, Split, cut, hops_along
@@ -29,8 +31,10 @@ class Stripe(NamedTuple):
 class Group:
     """Each of `axes` names, for every kernel, its axis that follows one shared axis; the slowest comes first."""
 
-    def __init__(self, first: int, kernels: Sequence[Kernel], axes: list[tuple[int, ...]]) -> None:
-        self.first, self.last, self.kernels, self.axes = first, first + len(kernels) - 1, kernels, axes
+    def __init__(self, layers: Sequence[int], kernels: Sequence[Kernel], axes: list[tuple[int, ...]]) -> None:
+        self.layers, self.first, self.last, self.kernels, self.axes = layers, layers[0], layers[-1], kernels, axes
+        # The tensor whose trips to the DRAM it saves, before any other.
+        self.saved = kernels[0].inputs[0].buffer if len(kernels) > len(set(layers)) else kernels[0].output.buffer
         self.inner = [kernel.output.buffer for kernel in kernels[:-1]]
         self.inner_bytes = sum(buffer.bytes for buffer in self.inner)
         self._splits: dict[Stripe, Split | None] = {}
@@ -121,7 +125,7 @@ class Group:
                 hops = hops_along(kernel, outer, local)
                 if alike:
                     hops.append([size * hop for hop in hops_along(kernel, [axis], local)[0]])
-                split.add(self.first + i, unit, cut(kernel, box, local), hops)
+                split.add(self.layers[i], unit, cut(kernel, box, local), hops)
         return split
 
 
@@ -136,13 +140,38 @@ def groups_from(program: Kernels, first: int) -> Iterator[Group]:
             return
         needed_until = max(needed_until, dies)
         if needed_until <= last:
-            members = kernels[first : last + 1]
-            found = [_shared_axis(members, axis) for axis in range(members[-1].parallel)]
-            order = {d.axis: -d.stride for d in members[0].output.dims}
-            axes = sorted((axes for axes in found if axes), key=lambda axes: order[axes[0]])
-            if not axes:
+            layers, members = list(range(first, last + 1)), kernels[first : last + 1]
+            if not (axes := _shared_axes(members)):
                 return
-            yield Group(first, members, axes)
+            yield Group(layers, members, axes)
+            if (fetching := _with_fetch(members)) and (axes := _shared_axes(fetching)):
+                yield Group([first, *layers], fetching, axes)
+
+
+def _with_fetch(kernels: Sequence[Kernel]) -> list[Kernel] | None:
+    """Where several kernels read the same input, as a softmax's do: the same, after one that brings it on chip."""
+    source = kernels[0].inputs[0] if kernels[0].inputs else None
+    if source is None or math.prod(d.size for d in source.dims if d.kind == "plain") != source.buffer.size:
+        return None
+    if source.buffer.role == "constant" or sum(any(x.buffer is source.buffer for x in k.inputs) for k in kernels) < 2:
+        return None
+    copy = replace(source.buffer, name=f"{source.buffer.name}'", role="temporary")
+    whole = source._replace(dims=tuple(d._replace(axis=a) for a, d in enumerate(source.dims)))
+    extents = tuple(d.size for d in whole.dims)
+    fetch = Kernel(
+        kernels[0].name, "copy", (), extents, len(extents), (whole,), whole._replace(buffer=copy), operand(0)
+    )
+    readers = (
+        replace(k, inputs=tuple(x._replace(buffer=copy) if x.buffer is source.buffer else x for x in k.inputs))
+        for k in kernels
+    )
+    return [fetch, *readers]
+
+
+def _shared_axes(kernels: Sequence[Kernel]) -> list[tuple[int, ...]]:
+    found = [_shared_axis(kernels, axis) for axis in range(kernels[-1].parallel)]
+    order = {d.axis: -d.stride for d in kernels[0].output.dims}
+    return sorted((axes for axes in found if axes), key=lambda axes: order[axes[0]])
 
 
 def _shared_axis(kernels: Sequence[Kernel], last_axis: int) -> tuple[int, ...] | None:

@@ -7,17 +7,18 @@ at real addresses; a move is the next kernel, or the next group, with its output
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from codesign.errors import InfeasibleError
 from codesign.ir.kernel import Buffer
-from codesign.mapping.catalogue import Catalogue
+from codesign.mapping.catalogue import Catalogue, Fusion
 from codesign.mapping.plan import Resident, Step
 from codesign.mapping.split import Split
 from codesign.mapping.tiling import NO_PIN, Tiler
 
 BEAM = 8
+WORTH_FUSING = 0.02  # the least share of a group's time that fusing it must be able to save
 Residents = tuple[Resident, ...]
 
 
@@ -26,6 +27,9 @@ class Path(NamedTuple):
     residents: Residents
     step: Step | None = None
     before: Path | None = None
+
+
+Found = dict[frozenset[tuple[object, ...]], Path]  # by what they leave on chip
 
 
 def choose_steps(catalogue: Catalogue, tiler: Tiler, weights: Mapping[Buffer, int]) -> list[Step]:
@@ -96,44 +100,53 @@ class _Planner:
 
     def run(self) -> list[Step]:
         count = len(self.catalogue.wholes)
-        paths: list[dict[object, Path]] = [{} for _ in range(count + 1)]
-        paths[0][()] = Path(0.0, ())
-        for i in range(count):
-            beam = sorted(paths[i].values(), key=lambda path: path.score)
+        beams = [[Path(0.0, ())]]  # for each number of kernels, the best ways to have run so many
+        for last in range(count):
+            found: Found = {}
+            shared = self.catalogue.shared(last, self.cores) if self.cores > 1 else ()
+            for path in beams[last]:
+                self._take(path, self.catalogue.wholes[last], 1, found)
+                for split in shared:
+                    self._take(path, split, self.cores, found)
+            for fusion in self.catalogue.fusions[last] if self.options.fusion else ():
+                self._fuse(beams[fusion.own.first], fusion, found)
+            beam = sorted(found.values(), key=lambda path: path.score)
             if len(beam) > BEAM:  # the emptiest stays in, since it may be the only one that the next kernel fits
                 beam[BEAM - 1 :] = [min(beam[BEAM - 1 :], key=lambda p: sum(r.end - r.start for r in p.residents))]
-            for path in beam:
-                for split, cores in self._moves(i, path.residents):
-                    for after in self._take(path, split, cores):
-                        key = tuple(sorted((r.buffer.name, r.divided) for r in after.residents))
-                        rival = paths[split.last + 1].get(key)
-                        if rival is None or after.score < rival.score:
-                            paths[split.last + 1][key] = after
-            if not any(paths[i + 1 : i + 8]):
-                if not self.certain:
-                    raise self._too_small(i)
-                self.certain = set()  # scattered addresses left too little in one stretch
-                return self.run()
-        steps, path = [], paths[count][()]
+            beams.append(beam)
+        if not beams[-1]:
+            if not self.certain:
+                raise self._too_small(max(i for i, beam in enumerate(beams) if beam))
+            self.certain = set()  # scattered addresses left too little in one stretch
+            return self.run()
+        steps, path = [], beams[-1][0]
         while path.step and path.before:
             steps.append(path.step)
             path = path.before
         return steps[::-1]
 
-    def _moves(self, layer: int, residents: Residents) -> Iterator[tuple[Split, int]]:
-        catalogue = self.catalogue
-        yield catalogue.wholes[layer], 1
-        if self.cores > 1:
-            yield from ((split, self.cores) for split in catalogue.shared(layer, self.cores))
-        online = self.options.online_softmax
-        for fusion in catalogue.fusions[layer] if self.options.fusion else ():
-            skips = online and fusion.attention is not None and fusion.attention.mask is not None
-            if (skips or fusion.own.inner[0] not in self.certain) and fusion.own.inner_bytes * 8 > self.size:
-                low, high = _widest(residents, self.size)
-                for split in fusion.splits(high - low, self.cores, online):
-                    yield split, self.cores if split.units > 1 else 1
+    def _fuse(self, beam: list[Path], fusion: Fusion, found: Found) -> None:
+        group, online = fusion.own, self.options.online_softmax
+        skips = online and fusion.attention is not None and fusion.attention.mask is not None
+        if group.inner_bytes * 8 <= self.size or (group.saved in self.certain and not skips):
+            return
+        # Unless it skips work, a group can do no better than its kernels with all their tensors on chip.
+        floor = 0.0 if skips else sum(map(self._ideal, range(group.first, group.last + 1))) * (1 + WORTH_FUSING)
+        for path in beam:
+            if found and path.score + floor >= max(rival.score for rival in found.values()):
+                continue
+            low, high = _widest(path.residents, self.size)
+            for split in fusion.splits(high - low, self.cores, online):
+                self._take(path, split, self.cores if split.units > 1 else 1, found, floor)
 
-    def _take(self, path: Path, split: Split, cores: int) -> Iterator[Path]:
+    def _ideal(self, layer: int) -> float:
+        _, nest, buffers = self.catalogue.wholes[layer].pieces[0]
+        resident = sum(1 << o for o, b in enumerate(buffers) if b.role != "constant" or b in self.weights)
+        tiling = self.tiler.best(nest, resident, self.size, 1, self.pins[layer])
+        return tiling.score / self.cores if tiling else 0.0
+
+    def _take(self, path: Path, split: Split, cores: int, found: Found, floor: float = 0.0) -> None:
+        """Go on from `path` with the output on chip, and with it in DRAM."""
         residents, divided = path.residents, cores > 1
         if self.cores > 1:
             touched = {b for piece in split.pieces for b in piece.buffers}
@@ -141,16 +154,15 @@ class _Planner:
                 if r.buffer in touched and (r.divided != divided or (divided and r.buffer not in split.owned(cores))):
                     return
         output = self.catalogue.kernels[split.last].output.buffer
-        placed = None
-        if output in self.eligible and self.lifetimes[output][0] == split.last:
-            if not divided or output in split.owned(cores):
-                placed = self._place(residents, split, output, cores)
-            if placed and (after := self._finish(path, split, cores, _with(residents, placed))):
-                yield after
-                if output in self.certain:
-                    return
-        if after := self._finish(path, split, cores, residents):
-            yield after
+        new = output in self.eligible and self.lifetimes[output][0] == split.last
+        placed = (
+            self._place(residents, split, output, cores)
+            if new and (not divided or output in split.owned(cores))
+            else None
+        )
+        fitted = placed and self._finish(path, split, cores, _with(residents, placed), found, floor)
+        if not (fitted and output in self.certain):
+            self._finish(path, split, cores, residents, found, floor)
 
     def _place(self, residents: Residents, split: Split, output: Buffer, cores: int) -> Resident | None:
         """Over a dying input, or at whichever end of the free space leaves the widest stretch, now and next."""
@@ -171,16 +183,19 @@ class _Planner:
         starts = gaps[0][0], gaps[-1][1] - size
         return max((Resident(start, start + size, output, cores > 1) for start in starts), key=room)
 
-    def _finish(self, path: Path, split: Split, cores: int, residents: Residents) -> Path | None:
+    def _finish(self, path: Path, split: Split, cores: int, residents: Residents, found: Found, floor: float) -> bool:
+        """Record the step if it is the best way to what it leaves on chip. False if there is no known way there."""
         lasting = tuple(r for r in residents if self.lifetimes[r.buffer][1] > split.last)
+        key = frozenset(r[2:] for r in lasting)
+        allowed = found[key].score - path.score if key in found else math.inf
         low, high = _widest(residents, self.size)
         for buffer in split.locals:
             residents = _with(residents, Resident(low, low + _aligned(buffer.bytes), buffer))
             low += _aligned(buffer.bytes)
-        if low > high:
-            return None
+        if low > high or floor >= allowed:
+            return key in found
         on_chip, active = {r.buffer for r in residents}, min(cores, split.units)
-        tilings, score = [], 0.0
+        tilings, total, score = [], 0.0, 0.0
         for (layer, nest, buffers), count in zip(split.pieces, split.counts, strict=True):
             resident = 0
             for o, buffer in enumerate(buffers):
@@ -188,12 +203,14 @@ class _Planner:
                     resident |= 1 << o
             tiling = self.tiler.best(nest, resident, high - low, active, self.pins[layer])
             if tiling is None:
-                return None
+                return key in found
             tilings.append(tiling)
-            score += tiling.score * count
-        if active > 1:
-            score = max(score * math.ceil(split.units / active) / split.units, max(t.score for t in tilings))
-        return Path(path.score + score, lasting, Step(split, cores, tuple(tilings), residents, (low, high)), path)
+            total += tiling.score * count
+            score = max(score, tiling.score, total * math.ceil(split.units / active) / split.units)  # the busiest core
+            if score >= allowed:
+                return True
+        found[key] = Path(path.score + score, lasting, Step(split, cores, tuple(tilings), residents, (low, high)), path)
+        return True
 
     def _too_small(self, layer: int) -> InfeasibleError:
         nest, pin = self.catalogue.wholes[layer].pieces[0].nest, self.pins[layer]

@@ -25,6 +25,7 @@ MEMORY_WEIGHT = 0.0015  # for each doubling
 # And fewer instructions: steps much shorter than LONG_STEP cycles count this much against a choice.
 STEP_WEIGHT, LONG_STEP = 0.005, 3000.0
 LIKELY_PREFETCH = 2000.0  # cycles
+LEAST_ROUTINE = 6.0  # cycles from a routine's first load to its last store
 WORTH_A_LOOK = 0.004  # a candidate that cannot gain this much is skipped
 
 
@@ -262,7 +263,17 @@ def search(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, routines
                 if loop == (t.M if machine[timing.DATAFLOW] == timing.IS else t.N):
                     full = int(np.ceil(full / machine[timing.COLS]) * machine[timing.COLS])
             facts[loop, i, 1], facts[loop, i, 2] = full, fulls + lasts
+    # No tiling has the vector unit busy for less time than one tile of everything, without stalls, would.
+    vector, overhead = 0.0, max(machine[timing.ISSUE], 0.01) + (LEAST_ROUTINE if mode > t.STAGED else 0.0)
+    if mode != t.STAGED:
+        for loop in range(4):
+            _take(axes, loop, -1, 1, choice)
+        _count_tiles(axes, choice, work)
+        vector = _fastest_routine(machine, axes, routines, int(mode == t.IN_STEPS), choice, state, work, -1) - overhead
     to_beat = np.inf  # what a candidate's lower bound must stay under, before the weight on its memory
+    least_depth = np.inf
+    for k in range(counts[t.K]):
+        least_depth = min(least_depth, facts[t.K, k, 0])
     for outputs in range(counts[t.G] * counts[t.M] * counts[t.N]):
         g, m = outputs // (counts[t.M] * counts[t.N]), outputs // counts[t.N] % counts[t.M]
         g, m, n = _nth(likeliest[t.G], g), _nth(likeliest[t.M], m), _nth(likeliest[t.N], outputs % counts[t.N])
@@ -270,11 +281,12 @@ def search(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, routines
         tiles = facts[t.G, g, 2] * facts[t.M, m, 2] * facts[t.N, n, 2]
         fitting = np.floor(machine[timing.ACCUMULATOR_VALUES] / points) if mode <= t.STAGED else 1.0
         work[cost.ACCUMULATORS] = min(fitting, 2.0 * ask[MOST_BUFFERS] - 1)
-        for nth in range(counts[t.K] if fitting >= 1 else 0):
+        least_busy = facts[t.G, g, 0] * facts[t.M, m, 0] * facts[t.N, n, 0] * least_depth + tiles * overhead
+        for nth in range(counts[t.K] if fitting >= 1 and least_busy < to_beat else 0):
             k = _nth(likeliest[t.K], nth)
             array = facts[t.G, g, 0] * facts[t.M, m, 0] * facts[t.N, n, 0] * facts[t.K, k, 0]
-            issuing = tiles * facts[t.K, k, 2] * max(machine[timing.ISSUE], 0.01)
-            if max(array + issuing, traffic) + TRAFFIC_WEIGHT * traffic >= to_beat:
+            busy = max((array if mode <= t.STAGED else vector) + tiles * facts[t.K, k, 2] * overhead, vector)
+            if max(busy, traffic) + TRAFFIC_WEIGHT * traffic >= to_beat:
                 continue
             for loop, i in ((t.G, g), (t.M, m), (t.N, n), (t.K, k)):
                 _take(axes, loop, found[loop, i, 0], found[loop, i, 1], choice)
@@ -286,7 +298,7 @@ def search(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, routines
                 for loop in range(4):
                     transfers *= work[loop] if int(state[o, t.MOVES_WITH]) >> loop & 1 else 1.0
                 least, moving = least + state[o, t.TILE_BYTES] * (o < count - 1), moving + transfers
-            if least > ask[ROOM] or max(array + issuing, moving) + TRAFFIC_WEIGHT * traffic >= to_beat:
+            if least > ask[ROOM] or max(busy, moving) + TRAFFIC_WEIGHT * traffic >= to_beat:
                 continue
             extra = _time_units(machine, axes, operands, routines, mode, array, depthwise, choice, work, state, figures)
             compute, finish = work[cost.COMPUTE], work[cost.FINISH]

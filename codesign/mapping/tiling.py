@@ -15,10 +15,11 @@ from codesign.isa import timing
 from codesign.mapping import tables as t
 from codesign.mapping.nest import Nest
 from codesign.mapping.options import Options, Pin
-from codesign.mapping.routines import MOST_TAPS, Walk, Walks, find_walks, stage_terms
+from codesign.mapping.routines import Walk, Walks, find_walks, stage_terms
 from codesign.mapping.search import search
 
 NO_PIN = Pin()
+_OUTER = {None: 0, "m": 1, "n": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,13 @@ def _walks_on(unit: Vector, hoisting: bool) -> WeakKeyDictionary[Nest, dict[int,
     return WeakKeyDictionary()
 
 
+def _cramped(tiling: Tiling, room: int) -> bool:
+    """Whether tiles that hold the whole depth are so large that the loads cannot hide behind the work."""
+    busy = max(tiling.figures[result.VECTOR_CYCLES], tiling.figures[result.DMA_CYCLES])
+    wasteful = tiling.figures[result.CYCLES] > 1.1 * busy or tiling.bytes * 2 > room
+    return wasteful and tiling.bytes > min(room / 4, 32768)
+
+
 class Tiler:
     """Searches for one design, and remembers what it found."""
 
@@ -93,31 +101,31 @@ class Tiler:
     def search(self, nest: Nest, resident: int, room: int, cores: int = 1, pin: Pin = NO_PIN) -> Tiling | None:
         known = self._walks.setdefault(nest, {})
 
-        def attempt(mode: int, rival: Tiling | None) -> Tiling | None:
+        def attempt(mode: int) -> Tiling | None:
             if mode not in known:
                 known[mode] = find_walks(nest, mode, self.arch.vector, self.options.hoisting)
             walks, table = known[mode]
-            buffers, outer = 2 if self.options.double_buffering else 1, {None: 0, "m": 1, "n": 2}[pin.outer]
+            buffers, outer = 2 if self.options.double_buffering else 1, _OUTER[pin.outer]
             ask = (mode, resident, room, buffers, self.options.prefetch, outer, 0, pin.m or 0, pin.n or 0, pin.k or 0)
             machine = self._machine(cores)
-            choice, state, figures = search(machine, nest.axis_table, nest.operand_table, table, np.array(ask))
-            score = float(figures[t.SCORE])
-            if score >= (rival.score if rival else math.inf):
-                return rival
-            return Tiling(nest, resident, mode, choice, state, figures.tolist(), walks, score, int(figures[t.BYTES]))
+            choice, state, found = search(machine, nest.axis_table, nest.operand_table, table, np.array(ask))
+            figures = found.tolist()
+            if figures[t.SCORE] == math.inf:
+                return None
+            return Tiling(nest, resident, mode, choice, state, figures, walks, figures[t.SCORE], int(figures[t.BYTES]))
 
         unit = pin.unit if nest.roles else "vector"
         if unit is None and not self.options.unit_choice:
             unit = "vector" if "channel" in nest.roles else "matrix"
-        best = None
+        array = direct = steps = None
         if unit != "vector":
-            best = attempt(t.STAGED if self.arch.matrix.output_stage and stage_terms(nest) else t.ON_ARRAY, None)
-        if unit == "vector" or (unit is None and (best is None or self._vector_could_beat(best))):
-            if not pin.k or pin.k >= nest.depth:
-                best = attempt(t.DIRECT, best)
-            if nest.depth > 1 and (best is None or nest.depth > MOST_TAPS * self.arch.vector.lanes or room < 65536):
-                best = attempt(t.IN_STEPS, best)
-        return best
+            array = attempt(t.STAGED if self.arch.matrix.output_stage and stage_terms(nest) else t.ON_ARRAY)
+        if unit == "vector" or (unit is None and (array is None or self._vector_could_beat(array))):
+            direct = attempt(t.DIRECT) if not pin.k or pin.k >= nest.depth else None
+            beaten = array and direct and array.score <= direct.figures[result.VECTOR_CYCLES]
+            if nest.depth > 1 and (direct is None or (_cramped(direct, room) and not beaten)):
+                steps = attempt(t.IN_STEPS)
+        return min(filter(None, (array, direct, steps)), key=lambda tiling: tiling.score, default=None)
 
     def _vector_could_beat(self, tiling: Tiling) -> bool:
         """Each MAC there takes a slot of a lane, and a load besides."""

@@ -17,7 +17,7 @@ def cycles(net, arch=EDGE, **options):
     "switch, name, dims, keys",
     [
         *((s, "mobilenet_v2", {}, {}) for s in ("epilogues", "layouts", "residency", "hoisting")),
-        ("prefetch", "smollm2_135m", {"sequence": 1, "past": 1024}, {"dma.bandwidth_gb_s": 24}),
+        ("prefetch", "smollm2_135m", {"sequence": 1, "past": 1024}, {"dma.latency_ns": 1000}),
         ("double_buffering", "resnet18", {}, {}),
         ("in_place", "smollm2_135m", {"sequence": 1, "past": 1024}, {}),
         ("fusion", "mobilenet_v2", {}, {"scratchpad.size_kb": 256, "dma.bandwidth_gb_s": 4}),
@@ -97,3 +97,11 @@ def test_effort_never_loses_and_is_remembered(tmp_path, monkeypatch):
 def test_wrong_options_are_refused(options, message):
     with pytest.raises(cd.CodesignError, match=message):
         cd.estimate(cd.load_workload("matmul"), EDGE, options)
+
+
+@pytest.mark.parametrize("name", ["softmax", "layernorm"])
+def test_a_row_is_loaded_once_for_all_its_passes(name):
+    net = cd.load_workload(name, dims={"rows": 100, "cols": 512})
+    arch = EDGE.replace({"matrix.dtype": "fp32", "scratchpad.size_kb": 128, "dma.bandwidth_gb_s": 2})
+    assert cd.simulate(cd.compile(net, arch)).dram_bytes < 1.15 * 2 * 100 * 512 * 4
+    assert cd.verify(net, arch).ok
