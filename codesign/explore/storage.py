@@ -38,7 +38,8 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(level)
 
 
-def frozen_trial(spec: StudySpec, parameters: Parameters, trial: Trial) -> FrozenTrial:
+def frozen_trial(spec: StudySpec, parameters: Parameters, trial: Trial, whole: bool = False) -> FrozenTrial:
+    """With `whole`, it carries all that a sweep needs to resume from it."""
     state = TrialState.COMPLETE if trial.simulated else TrialState.FAIL if trial.traceback else TrialState.PRUNED
     about = {"trial": trial.number, "status": trial.status, "reason": trial.reason or ""}
     return optuna.trial.create_trial(
@@ -47,7 +48,7 @@ def frozen_trial(spec: StudySpec, parameters: Parameters, trial: Trial) -> Froze
         params=parameters.encode(trial.point),
         distributions=parameters.distributions,
         user_attrs=about | {"metrics": trial.metrics},
-        system_attrs={"codesign:record": vars(trial.record)},
+        system_attrs={"codesign:record": vars(trial.record)} if whole else {},
         constraints={"limits": trial.excess},
     )
 
@@ -55,8 +56,8 @@ def frozen_trial(spec: StudySpec, parameters: Parameters, trial: Trial) -> Froze
 class Copy:
     """An Optuna study that is kept in step with the trials."""
 
-    def __init__(self, study: optuna.Study, spec: StudySpec) -> None:
-        self.study, self._spec, self._parameters = study, spec, Parameters(spec.space)
+    def __init__(self, study: optuna.Study, spec: StudySpec, whole: bool = False) -> None:
+        self.study, self._spec, self._parameters, self._whole = study, spec, Parameters(spec.space), whole
         self._held = {_mark(each.user_attrs) for each in study.get_trials(deepcopy=False)}
 
     def holds_only(self, trials: Iterable[Trial]) -> bool:
@@ -65,7 +66,7 @@ class Copy:
     def add(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
             if (trial.number, trial.status) not in self._held:
-                self.study.add_trial(frozen_trial(self._spec, self._parameters, trial))
+                self.study.add_trial(frozen_trial(self._spec, self._parameters, trial, self._whole))
                 self._held.add((trial.number, trial.status))
 
 
@@ -201,6 +202,6 @@ class Database:
         with self.errors():
             study = _create(self._storage, name, spec)
             study.set_user_attr("codesign_identity", identity)
-            copy = Copy(study, spec)
+            copy = Copy(study, spec, whole=True)
             copy.add(trials)
         return copy

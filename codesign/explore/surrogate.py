@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -48,14 +48,20 @@ class GaussianProcess:
 
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation."""
-        kernel = self._kernel(inputs)
+        means, explained = [], []
+        for kernel in self._kernels(inputs):
+            means.append(self._mean + kernel @ self._weights)
+            explained.append(((kernel @ self._inverse) * kernel).sum(axis=1))
         prior = 1 + self._trend * (inputs**2 + QUIRK).sum(axis=1) + self._noise
-        variance = prior - ((kernel @ self._inverse) * kernel).sum(axis=1)
-        mean, deviation = self._mean + kernel @ self._weights, np.sqrt(np.maximum(variance, 0))[:, None] * self._scale
-        return mean.round(DIGITS), deviation.round(DIGITS)
+        deviation = np.sqrt(np.maximum(prior - np.concatenate(explained), 0))[:, None] * self._scale
+        return np.vstack(means).round(DIGITS), deviation.round(DIGITS)
 
     def mean(self, inputs: np.ndarray) -> np.ndarray:
-        return (self._mean + self._kernel(inputs) @ self._weights).round(DIGITS)
+        return np.vstack([self._mean + kernel @ self._weights for kernel in self._kernels(inputs)]).round(DIGITS)
+
+    def _kernels(self, inputs: np.ndarray) -> Iterator[np.ndarray]:
+        """A few rows at a time, so that memory does not grow with the study."""
+        return (self._kernel(inputs[start : start + 128]) for start in range(0, len(inputs), 128))
 
     def _kernel(self, inputs: np.ndarray) -> np.ndarray:
         products = inputs @ self._inputs.T
