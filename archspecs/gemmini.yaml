@@ -30,7 +30,7 @@ scratchpad:
   bytes_per_cycle: 20       # fitted
 dma:
   bandwidth_gb_s: 16        # published: a 128-bit bus
-  efficiency: 0.917         # fitted
+  efficiency: 0.878         # fitted
   latency_ns: 86.7          # fitted
   burst_bytes: 64           # published
   bursts_in_flight: null    # assumed: the effect of the published 16 is in the fitted efficiency

@@ -4,7 +4,7 @@ name: tpu_v3
 clock_mhz: 940              # published
 node_nm: 16                 # assumed: published only as above 12 nm
 cores: 1                    # published: half the chip
-issue_cycles: 35            # fitted
+issue_cycles: 32            # fitted
 matrix:
   rows: 256                 # assumed: its two 128 x 128 arrays, working on the two halves of K
   cols: 128                 # published

@@ -1,1 +1,6 @@
 """Holds the machine model against outside measurements."""
+
+from codesign.validation.comparison import Validation
+from codesign.validation.predict import validate
+
+__all__ = ["Validation", "validate"]
