@@ -1,12 +1,16 @@
 """The compiler's results in simulated cycles: `targets`, `ablation` (each optimisation off), or `large` models."""
 
 import dataclasses
+import json
 import resource
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import codesign as cd
 from codesign.mapping.options import Options
+from codesign.paths import bundled_folder
 
 EDGE = cd.load_arch("edge")
 WORK = {
@@ -48,14 +52,20 @@ def ablation() -> None:
 
 def large() -> None:
     cd.simulate(cd.compile(cd.load_workload("matmul"), EDGE))
-    print("| Llama-3-8B | On | Cycles | Over the bound | Instructions | CPU s | Peak MB so far |\n" + "|---" * 7 + "|")
-    for dims in ({"sequence": 1, "past": 2048}, {"sequence": 205}, {"sequence": 2048}):
+    config = json.loads((bundled_folder("workloads") / "llama3_8b.json").read_text())
+    print("| Layers | Tokens | Past | On | Cycles | Over the bound | Instructions | CPU s | Peak MB so far |")
+    print("|---" * 9 + "|")
+    for layers, tokens, past in ((32, 1, 2048), (32, 205, 0), (32, 2048, 0), (320, 2048, 0)):
         for arch in ("datacenter", "edge"):
-            start = time.process_time()
-            program = cd.compile(cd.load_workload("llama3_8b", dims=dims), cd.load_arch(arch))
+            with tempfile.TemporaryDirectory() as folder:
+                Path(folder, "config.json").write_text(json.dumps(config | {"num_hidden_layers": layers}))
+                start = time.process_time()
+                net = cd.load_workload(folder, dims={"batch": 1, "sequence": tokens, "past": past})
+            program = cd.compile(net, cd.load_arch(arch))
             r, peak = cd.simulate(program), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             cells = f"{r.cycles:,} | {r.cycles / r.bound_cycles:.2f} | {program.instruction_count:,}"
-            print(f"| {dims} | {arch} | {cells} | {time.process_time() - start:.1f} | {peak:.0f} |", flush=True)
+            spent = f"{time.process_time() - start:.1f} | {peak:.0f}"
+            print(f"| {layers} | {tokens} | {past} | `{arch}` | {cells} | {spent} |")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ MODEL_VERSION = 1
 
 OptionsLike = Options | Mapping[str, Any] | None
 _LOWERED: WeakKeyDictionary[Graph, dict[object, Kernels]] = WeakKeyDictionary()
+_STATED: WeakKeyDictionary[Kernels, dict[str, np.ndarray]] = WeakKeyDictionary()
 
 
 def estimate(net: Workload, arch: Arch, options: OptionsLike = None) -> Result:
@@ -67,9 +68,15 @@ def program_for(
     if calibration is not None:
         supplied = {**supplied, **calibrate(net.graph, plan.kernels.ranges, calibration, supplied)}
     elif plan.kernels.ranges:
-        supplied = {**stated_ranges(net.graph, plan.kernels.ranges), **supplied}
+        supplied = {**_stated(net.graph, plan.kernels), **supplied}
     facts = {"macs": net.macs, "samples": net.samples, "bound_cycles": _bound_cycles(plan, net)}
     return replace(link(plan, net.name), supplied=dict(supplied), **facts)  # type: ignore[arg-type]
+
+
+def _stated(graph: Graph, kernels: Kernels) -> dict[str, np.ndarray]:
+    if kernels not in _STATED:
+        _STATED[kernels] = stated_ranges(graph, kernels.ranges)
+    return _STATED[kernels]
 
 
 def emit(net: Workload, arch: Arch, level: str, options: OptionsLike = None) -> str:
@@ -92,12 +99,16 @@ def warm_up() -> None:
     simulate(compile(load_workload("matmul", dims={"m": 64, "n": 64, "k": 64}), Arch()))
 
 
-def kernels_for(net: Workload, arch: Arch, options: Options) -> Kernels:
+def _check_kinds(net: object, arch: object) -> None:
     if not isinstance(net, Workload) or not isinstance(arch, Arch):
         raise CodesignError(
             f"expected a workload and a design, not {type(net).__name__} and {type(arch).__name__}. "
             "Make them with load_workload and load_arch."
         )
+
+
+def kernels_for(net: Workload, arch: Arch, options: Options) -> Kernels:
+    _check_kinds(net, arch)
     types = Types(cast(Storage, arch.matrix.dtype), cast(Storage, arch.matrix.weight_type))
     key = (types, options.epilogues, options.layouts, options.in_place, options.reorder)
     known = _LOWERED.setdefault(net.graph, {})
@@ -107,6 +118,8 @@ def kernels_for(net: Workload, arch: Arch, options: Options) -> Kernels:
 
 
 def plan_for(net: Workload, arch: Arch, options: Options) -> Plan:
+    _check_kinds(net, arch)
+
     def plan(variant: Options) -> Plan:
         return make_plan(kernels_for(net, arch, variant), arch, variant, net.weights == "resident")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from codesign.sim.ports import checked_inputs
 
 
 def calibrate(
-    graph: Graph, tensors: Mapping[str, Node], samples: Sequence[Mapping[str, np.ndarray]], supplied: Supplied
+    graph: Graph, tensors: Mapping[str, Node], samples: Iterable[Mapping[str, np.ndarray]], supplied: Supplied
 ) -> dict[str, np.ndarray]:
     """The largest finite magnitude that each tensor takes in fp32."""
-    if isinstance(samples, Mapping) or len(samples) == 0:
+    samples = list(samples) if isinstance(samples, Iterable) and not isinstance(samples, Mapping) else []
+    if not samples:
         raise CodesignError("calibration is a list of one or more sample inputs, each a dict of arrays by input name.")
     largest = dict.fromkeys(tensors, np.zeros((), np.float32))
     shapes = {name: port.node.shape for name, port in graph.inputs.items()}

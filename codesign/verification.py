@@ -9,6 +9,7 @@ import numpy as np
 
 from codesign.api import OptionsLike, kernels_for, program_for
 from codesign.arch import Arch
+from codesign.errors import CodesignError
 from codesign.frontend import Workload
 from codesign.isa.checker import check_program
 from codesign.lowering.reference import evaluate_kernels
@@ -45,6 +46,8 @@ def verify(
     parsed, notes = Options.parse(options), []
     kernels = kernels_for(net, arch, parsed)
     supplied = net.seed_missing(seed)
+    if not isinstance(inputs, Mapping | None):
+        raise CodesignError(f"the inputs are a dict of arrays by name, not a {type(inputs).__name__}.")
     if inputs is None:
         inputs = net.sample_inputs(seed)
         notes.append(f"The inputs were seeded (seed {seed}).")

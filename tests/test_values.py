@@ -78,3 +78,33 @@ def test_wrong_inputs_are_named(inputs, message):
     program = cd.compile(net.workload(net.dense(net.input(2, 3), 4)), random_design(0))
     with pytest.raises(cd.CodesignError, match=message):
         cd.run(program, inputs)
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, -1e4])
+def test_a_mask_as_large_as_the_scores_survives_int8(hidden):
+    net = Network()
+    mask = net.constant(np.where(np.tri(24, dtype=bool), 0, hidden).astype(np.float32))
+    scores = net.op("Add", [net.dense(net.input(24, 16), 24), mask])
+    assert cd.verify(net.workload(net.op("Softmax", [scores])), cd.load_arch("edge")).quantization_error < 0.03
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda net, arch: cd.estimate("matmul", arch, {"effort": 2}),
+        lambda net, arch: cd.compile(net, "edge"),
+        lambda net, arch: cd.verify(net, arch, inputs=[np.zeros(3)]),
+        lambda net, arch: cd.compile(net, arch, calibration=3),
+        lambda net, arch: cd.simulate(net),
+        lambda net, arch: cd.simulate(cd.compile(net, arch), trace=True),
+    ],
+)
+def test_arguments_of_the_wrong_kind_are_refused(call):
+    with pytest.raises(cd.CodesignError):
+        call(cd.load_workload("matmul"), cd.load_arch("edge"))
+
+
+@pytest.mark.parametrize("seed", range(0, 90, 3))
+def test_the_estimate_keeps_its_utilisations_in_range_on_several_cores(seed):
+    guess = cd.estimate(random_workload(seed), random_design(seed).replace({"cores": 3}))
+    assert max(guess.utilization, guess.vector_utilization, guess.dma_utilization) <= 1

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,49 +21,46 @@ class Unavoidable(NamedTuple):
 
 def unavoidable(kernels: Sequence[Kernel]) -> Unavoidable:
     """The MACs that are not on padding or masked, and the distinct bytes of the inputs, constants and outputs."""
-    read: dict[Buffer, float] = {}
-    written = 0.0
-    for kernel in kernels:
-        if kernel.host:
-            continue
+    read: dict[Buffer, float] = defaultdict(float)
+    written: dict[Buffer, float] = defaultdict(float)
+    macs = 0.0
+    for kernel, extents, share in _unmasked(kernels):
         for access in kernel.inputs:
             # Two accesses to one buffer may overlap, so only the larger is certain.
-            if access.buffer.role in ("input", "constant"):
-                read[access.buffer] = max(read.get(access.buffer, 0), _bytes(access, kernel.extents))
-        if kernel.output.buffer.role == "output":
-            written += _bytes(kernel.output, kernel.extents)
+            read[access.buffer] = max(read[access.buffer], _bytes(access, extents))
+        written[kernel.output.buffer] += _bytes(kernel.output, kernel.extents)
+        macs += share * min(_macs_off_padding(kernel), kernel.macs) if kernel.roles else 0
     weights = sum(size for buffer, size in read.items() if buffer.role == "constant")
-    return Unavoidable(_macs(kernels), weights, sum(read.values()) - weights + written + _cached_bytes(kernels))
+    inputs = sum(size for buffer, size in read.items() if buffer.role == "input")
+    # An output that is read for more than was written is a cache, of which the caller supplied the rest.
+    outputs = sum(max(size, read[buffer]) for buffer, size in written.items() if buffer.role == "output")
+    return Unavoidable(round(macs), weights, inputs + outputs)
 
 
-def _cached_bytes(kernels: Sequence[Kernel]) -> float:
-    """What is read of a cache, which is an output that the caller has filled but for the part that kernels write."""
-    read: dict[Buffer, float] = {}
+def _unmasked(kernels: Sequence[Kernel]) -> Iterator[tuple[Kernel, tuple[int, ...], float]]:
+    """Each kernel, its extents less the keys that a causal mask hides from every query, and the share left unmasked.
+
+    A mask spares work in its own product, and in the next, which mixes the values.
+    """
+    before = None
     for kernel in kernels:
-        for access in kernel.inputs:
-            if access.buffer.role == "output" and not kernel.host:
-                read[access.buffer] = max(read.get(access.buffer, 0), _bytes(access, kernel.extents))
-    for kernel in kernels:
-        if kernel.output.buffer in read:
-            read[kernel.output.buffer] -= _bytes(kernel.output, kernel.extents)
-    return sum(max(size, 0) for size in read.values())
+        mask, extents, share = causal_mask(kernel) if kernel.roles else None, list(kernel.extents), 1.0
+        if applies := mask or (before if kernel.roles else None):
+            axis = mask.key_axis if mask else len(extents) - 1
+            share = min(float(applies.visible.mean()) / extents[axis], 1.0)
+            extents[axis] = min(int(applies.visible.max()), extents[axis])
+        before = mask if kernel.roles else before
+        if not kernel.host:
+            yield kernel, tuple(extents), share
 
 
-def _macs(kernels: Sequence[Kernel]) -> int:
-    total = 0.0
-    kept = 1.0  # the share of scores that a causal mask leaves, for the two products around its softmax
-    for kernel in kernels:
-        if kernel.roles:
-            macs = float(math.prod(kernel.extents))
-            for dim in kernel.inputs[0].dims:
-                if dim.kind == "window":
-                    at = _positions(dim, kernel.extents)
-                    macs *= np.count_nonzero((at >= 0) & (at < dim.size)) / at.size
-            mask = causal_mask(kernel)
-            share = float(mask.visible.mean()) / kernel.extents[mask.key_axis] if mask else 1.0
-            total += min(macs, kernel.macs) * min(share, kept)
-            kept = share
-    return round(total)
+def _macs_off_padding(kernel: Kernel) -> float:
+    macs = float(math.prod(kernel.extents))
+    for dim in kernel.inputs[0].dims:
+        if dim.kind == "window":
+            at = _positions(dim, kernel.extents)
+            macs *= np.count_nonzero((at >= 0) & (at < dim.size)) / at.size
+    return macs
 
 
 def _positions(dim: Dim, extents: tuple[int, ...]) -> np.ndarray:
@@ -77,5 +75,5 @@ def _bytes(access: Access, extents: tuple[int, ...]) -> float:
             at = np.unique(_positions(dim, extents))
             elements *= int(np.count_nonzero((at >= 0) & (at < dim.size)))
         elif dim.stride:
-            elements *= min(dim.size, extents[dim.axis]) if dim.kind == "indexed" else dim.size
+            elements *= dim.size if dim.kind == "packed" else min(dim.size, extents[dim.axis])
     return elements * BITS[access.buffer.type] / 8

@@ -115,6 +115,7 @@ class _Builder:
         self.memory, self.shape, self.sources, self.kind = memory, shape, sources, kind
         self.extents, self.parallel = shape, len(shape)
         self.on_axes: Callable[[Strided], Strided] = lambda view: view  # from the sink's dimensions to the kernel's
+        self.wide_as = memory.types.activation
         self.inputs: list[Access] = []
         self.scalars: list[Data] = []
         self.term: Expr | None = None
@@ -224,9 +225,9 @@ class _Builder:
         return self.raw * self._add(stored, self._on_sink(stored.view))
 
     def _leaf(self, node: Node, factor: Factor, dims: Callable[[Strided], list[Dim]]) -> Expr:
-        # A constant as large as an activation is stored like one; biases and gains stay in fp32.
+        # A constant as large as the result is stored as wide as that; biases and gains stay in fp32.
         large = node.size >= math.prod(self.shape) and sum(n > 1 for n in node.shape) > 1
-        stored = self.memory.read(node, self.memory.types.activation if large else "fp32")
+        stored = self.memory.read(node, self.wide_as if large else "fp32")
         data, scale = stored.buffer.data, _times(stored.scale, factor)
         if scale and data and stored.buffer.type == "fp32":
             folded = self.memory.new_constant(Derived(np.multiply, (data, scale)), stored.buffer.size)
@@ -253,6 +254,8 @@ class _Builder:
         return done[top] * self._scalar(out) if out and not inside else done[top]
 
     def finish(self, result: Expr, leaves: Sequence[Node], output: Stored) -> Kernel:
+        if output.buffer.type in ("fp16", "fp32"):
+            self.wide_as = output.buffer.type
         to_steps = Derived(np.reciprocal, (output.scale,)) if output.scale else None
         result, term = self._rescale(result, leaves, to_steps, self._on_sink), self.term
         if self.scalars:

@@ -44,6 +44,10 @@ def scale_for(largest: np.ndarray, type: str) -> np.ndarray:
     return np.where(largest > 0, largest / LARGEST[type], 1.0).astype(np.float32)
 
 
+def _largest(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    return np.abs(values).max(axis=axes, keepdims=True, where=np.isfinite(values), initial=0)
+
+
 def base(node: Node) -> Node:
     while isinstance(node.op, ops.View):
         node = node.inputs[0]
@@ -85,9 +89,9 @@ class Memory:
             if places[sink].store is not sink or sink in self._outputs or not uses:
                 continue
             if kernel.root and isinstance(kernel.root.op, ops.Conv | ops.MatMul):
-                maxima = [k.root.op for _, k in uses if k and k.root and isinstance(k.root.op, ops.Reduce)]
+                softmax = any(k and k.term and any(e.op == "exp" for e in k.term.walk()) for _, k in uses)
                 multiplied = any(k and k.root and not k.term and x in k.root.inputs for x, k in uses)
-                if any(op.reducer == "max" for op in maxima) and not multiplied and BITS[self.types.activation] < 16:
+                if softmax and not multiplied and BITS[self.types.activation] < 16:
                     wide[sink] = "fp16"
             elif all(only_broadcasts(x, k) for x, k in uses):
                 wide[sink] = "fp32"
@@ -133,7 +137,7 @@ class Memory:
             scale = None
             if node.kind == "float" and type in LARGEST:
                 others = tuple(a for a in range(len(shape)) if a != channel)
-                scale = Derived(lambda x: scale_for(np.abs(x).max(axis=others, keepdims=True), type), (values,))
+                scale = Derived(lambda x: scale_for(_largest(x, others), type), (values,))
                 values = Derived(np.divide, (values, scale))
             packed = dense(shape, order)
             buffer = self.new_constant(Derived(lambda x: x.transpose(order), (values,)), int(np.prod(shape)), type)

@@ -39,7 +39,9 @@ class Attention:
         self.queries, self.keys, self.depth = self.scores.extents[-3:]
         self.width = self.mix.extents[-2]
         self.mask = causal_mask(self.scores)
-        self.holdable = self.queries > 256 or self.mask is not None
+        if self.mask:  # keys that no query sees take no part
+            self.keys = int(self.mask.visible.max())
+        self.holdable = self.queries > (32 if self.mask else 256)
         self._splits: dict[Blocks, Split] = {}
 
     @staticmethod
@@ -79,7 +81,7 @@ class Attention:
             for queries in (n for n in sizes if not hold or min(32, self.queries) <= n <= 256):
                 for keys in KEY_BLOCKS:
                     calls = -(-self.queries // queries) * -(-self.keys // keys) * 6
-                    worthwhile = min(queries, 1024) <= keys * (1 if hold else 8) and keys < self.keys
+                    worthwhile = min(queries, 1024) <= keys * (1 if hold else 8) and (keys < self.keys or self.mask)
                     size = sum(n * BITS[type] for n, type in self._shapes(Blocks(queries, keys, hold)).values()) / 8
                     if worthwhile and calls <= MOST_CALLS and size <= room * 0.9:
                         found.append(Blocks(queries, keys, hold))
@@ -90,7 +92,7 @@ class Attention:
 
     def _shapes(self, blocks: Blocks) -> dict[str, tuple[int, Storage]]:
         """The size and type of each local buffer."""
-        queries, keys, hold = blocks
+        queries, keys, hold = blocks.queries, min(blocks.keys, self.keys), blocks.hold
         shapes: dict[str, tuple[int, Storage]] = {
             "queries": (queries * self.depth, self.scores.inputs[0].buffer.type),
             "scores": (queries * keys, self.scores.output.buffer.type),
@@ -111,8 +113,8 @@ class Attention:
             local = {name: Buffer(name, *shape, "local") for name, shape in self._shapes(blocks).items()}
             scores, mix, box, k = self.scores, self.mix, dict.fromkeys(heads, (0, 1)), self.key_axis
             if hold:
-                scores = self._fetch(split, 0, 0, scores, 1, box, (k, k + 1), local["keys"])
-                mix = self._fetch(split, 0, 4, mix, 1, box, (k + 1, k), local["values"])
+                scores = self._fetch(split, 0, 0, scores, 1, box | {k: (0, self.keys)}, (k, k + 1), local["keys"])
+                mix = self._fetch(split, 0, 4, mix, 1, box | {k + 1: (0, self.keys)}, (k + 1, k), local["values"])
             for unit, start in enumerate(range(0, self.queries, queries)):
                 own = box | {self.query_axis: (start, min(queries, self.queries - start))}
                 self._add_block(split, 0 if hold else unit, scores, mix, local, own, keys)
@@ -176,7 +178,7 @@ class Attention:
         scoring = self._fetch(split, unit, 0, scoring, 0, box, (q, k + 1), local["queries"])
         starts = range(0, visible, block)
         for j, begin in enumerate(starts):
-            columns = min(block, self.keys - begin)
+            columns = min(block, visible - begin)
             top, old_top = rowwise(f"top{j % 2}"), rowwise(f"top{1 - j % 2}")
             total, old_total = rowwise(f"sum{j % 2}"), rowwise(f"sum{1 - j % 2}")
             scores = replace(cut(scoring, {**box, k: (begin, columns)}, {}), output=table("scores", columns, (q, k)))

@@ -128,7 +128,7 @@ class _Planner:
     def _fuse(self, beam: list[Path], fusion: Fusion, found: Found) -> None:
         group, online = fusion.own, self.options.online_softmax
         skips = online and fusion.attention is not None and fusion.attention.mask is not None
-        if group.inner_bytes * 8 <= self.size or (group.saved in self.certain and not skips):
+        if not skips and (group.inner_bytes * 8 <= self.size or group.saved in self.certain):
             return
         # Unless it skips work, a group can do no better than its kernels with all their tensors on chip.
         floor = 0.0 if skips else sum(map(self._ideal, range(group.first, group.last + 1))) * (1 + WORTH_FUSING)

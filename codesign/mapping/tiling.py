@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,7 +22,7 @@ NO_PIN = Pin()
 _OUTER = {None: 0, "m": 1, "n": 2}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Tiling:
     nest: Nest
     resident: int  # a bit for each operand that lies whole in the scratchpad
@@ -38,17 +38,13 @@ class Tiling:
     def tile(self) -> list[int]:
         return self.choice[t.TILE : t.TILE + len(self.nest.extents)].tolist()
 
-    @cached_property
-    def constant_bytes(self) -> int:
-        """The constants' buffers, which come first."""
-        rings = (self.state[:, t.RING] * self.state[:, t.TILE_BYTES]).tolist()
-        return int(sum(size for size, pattern in zip(rings, self.nest.patterns, strict=False) if pattern.constant))
-
-    @cached_property
-    def loads_at_once(self) -> bool:
-        """Whether it loads constants alone, and no load waits for a buffer."""
-        rows = zip(self.nest.patterns[:-1], self.state[:, (t.RING, t.TRANSFERS)].tolist(), strict=False)
-        return all(not transfers or (pattern.constant and ring >= transfers) for pattern, (ring, transfers) in rows)
+    def constant_buffers(self) -> tuple[int, bool]:
+        """The bytes of the constants' buffers, which come first; and whether they take all its loads without reuse."""
+        size, at_once = 0, True
+        for pattern, row in zip(self.nest.patterns[:-1], self.state.tolist(), strict=False):
+            size += row[t.RING] * row[t.TILE_BYTES] * pattern.constant
+            at_once = at_once and (not row[t.TRANSFERS] or (pattern.constant and row[t.RING] >= row[t.TRANSFERS]))
+        return int(size), at_once
 
     def __str__(self) -> str:
         unit = ("array", "array and output stage", "vector unit", "vector unit, in steps")[self.mode]

@@ -14,7 +14,7 @@ import numpy as np
 from codesign.mapping import tables as t
 from codesign.mapping.plan import Step
 from codesign.mapping.tiling import Tiling
-from codesign.result import COUNTS, CYCLES
+from codesign.result import COUNTS, CYCLES, DMA_CYCLES
 
 REMEMBERED = 12  # regions; what was used before those is long free
 
@@ -43,13 +43,13 @@ class _Clock:
 
     def run(self, tiling: Tiling, address: int) -> float:
         """Returns the cycles that a call adds."""
-        figures = tiling.figures
-        early = min(self.idle, figures[t.AHEAD], self.free_for(address, address + tiling.constant_bytes))
+        figures, (constants, at_once) = tiling.figures, tiling.constant_buffers()
+        early = min(self.idle, figures[t.AHEAD], self.free_for(address, address + constants))
         saved = min(early, figures[t.SAVING])
         cycles = figures[CYCLES] - saved
         if figures[t.IDLE] < figures[CYCLES] - 1 or figures[t.AHEAD]:
-            left_over = self.idle - early if early == figures[t.AHEAD] and tiling.loads_at_once else 0.0
-            self.idle = figures[t.IDLE] + (early - saved + left_over if tiling.loads_at_once else 0.0)
+            left_over = self.idle - early if early == figures[t.AHEAD] and at_once else 0.0
+            self.idle = figures[t.IDLE] + (early - saved + left_over if at_once else 0.0)
         else:
             self.idle += cycles
         self.now += cycles
@@ -85,7 +85,7 @@ def lay_out(steps: Sequence[Step], layers: int) -> tuple[tuple[Step, ...], np.nd
         calls += split.counts
     table = np.array(figures)[:, : len(COUNTS)] * np.array(calls)[:, None]
     table[:, CYCLES] = cycles
-    table[:, COUNTS.index("dma_cycles")] /= [min(s.cores, s.split.units) for s in steps for _ in s.tilings]
+    table[:, DMA_CYCLES] /= [min(s.cores, s.split.units) for s in steps for _ in s.tilings]
     counts = np.zeros((layers, len(COUNTS)))
     np.add.at(counts, rows, table)
     return tuple(placed), counts
@@ -109,11 +109,18 @@ def _run_pieces(step: Step, addresses: Sequence[int], clock: _Clock) -> list[flo
     """The cycles that each piece adds on the busiest core."""
     split, start = step.split, clock.now
     mine = math.ceil(split.units / step.cores)
+    costs = [0.0] * (split.units // split.rounds)
+    for call in split.calls:
+        costs[call.unit] += step.tilings[call.piece].figures[CYCLES]
+    first = max(range(max(len(costs) - mine, 0) + 1), key=lambda unit: sum(costs[unit : unit + mine]))
     cycles = [0.0] * len(split.pieces)
     for call in split.calls:
-        if call.unit < mine:
+        if first <= call.unit < first + mine:
             cycles[call.piece] += clock.run(step.tilings[call.piece], addresses[call.piece])
     rounds = max(mine * split.rounds / split.units, 1.0)
+    if step.cores > 1:  # no faster than the DRAM that they share
+        moving = sum(tiling.figures[DMA_CYCLES] * n for tiling, n in zip(step.tilings, split.counts, strict=True))
+        rounds = max(rounds, moving / min(step.cores, split.units) / sum(cycles))
     later = (clock.now - start) * (rounds - 1)
     clock.now += later
     clock.used = [(low, high, since + later if since > start else since) for low, high, since in clock.used]

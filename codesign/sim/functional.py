@@ -74,7 +74,7 @@ def _schedule(program: Program, seed: int | None) -> Iterator[tuple[int, np.ndar
             ]
             own.append((call, row))
     done: dict[int, int] = defaultdict(int)
-    chance, priority = random.Random(seed), sorted(pending)
+    chance, priority = random.Random(int(seed or 0)), sorted(pending)
     while priority:
         # The order of preference changes now and then, so that one queue gets far ahead of the others.
         if seed is not None and chance.random() < 0.15:

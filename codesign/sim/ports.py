@@ -24,7 +24,10 @@ def checked_inputs(inputs: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[
     for name, shape in shapes.items():
         if name not in inputs:
             raise CodesignError(f"input {name} is missing. Give: {expected}.")
-        array = arrays[name] = np.asarray(inputs[name])
+        try:
+            array = arrays[name] = np.asarray(inputs[name])
+        except ValueError as error:
+            raise CodesignError(f"input {name} is no array: {error} Give one of shape {list(shape)}.") from error
         if array.dtype.kind in "OSUc":
             raise CodesignError(f"input {name} holds {array.dtype}. Give real numbers.")
         if array.shape != shape:

@@ -71,3 +71,9 @@ def test_a_reshape_has_strides_just_when_numpy_needs_no_copy(seed):
         assert (found is not None) == np.shares_memory(array.reshape(shape), array)
         if found:
             assert np.array_equal(np.tensordot(found.strides, np.indices(shape), 1), array.reshape(shape))
+
+
+def test_only_a_softmax_widens_what_a_product_makes():
+    net = Network()
+    pooled = net.op("GlobalMaxPool", [net.conv(net.input(1, 4, 5, 5), 6)], (1, 6, 1, 1))
+    assert kernels(net, pooled)[0].output.buffer.type == "int8"

@@ -64,3 +64,11 @@ def test_a_causal_mask_skips_hidden_blocks():
     assert full.layers["array_macs"].sum() == full.macs
     assert 0.5 * full.macs < masked.layers["array_macs"].sum() < 0.8 * full.macs
     assert masked.bound_cycles <= masked.cycles < full.cycles
+
+
+def test_keys_that_no_query_sees_cost_nothing_at_any_size():
+    nodes = [b.input(name, (1, 2, n, SIZE)) for name, n in (("q", 16), ("k", 4096), ("v", 4096))]
+    net = Workload("attention", b.graph(nodes, {"y": attention(*nodes, causal=0)[0]}), 4 * 16 * 4096 * SIZE, 1, {})
+    archs = [cd.load_arch("edge").replace({"scratchpad.size_kb": size}) for size in (16, 256, 8192)]
+    results = [cd.simulate(cd.compile(net, arch)) for arch in archs]
+    assert all(r.bound_cycles <= r.cycles <= 1.02 * results[0].cycles and r.dram_bytes < 4096 for r in results)
