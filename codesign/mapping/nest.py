@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from codesign.errors import CodesignError
-from codesign.ir.expr import Expr
+from codesign.ir.expr import REDUCED, Expr, operand
 from codesign.ir.kernel import BITS, Dim, Kernel, Role, Storage
 from codesign.isa.layout import AXES
 from codesign.mapping import tables as t
@@ -26,10 +26,6 @@ class Pattern(NamedTuple):
     type: Storage
     constant: bool
     dims: tuple[Dim, ...]  # the slowest first
-
-    @property
-    def axes(self) -> set[int]:
-        return {a for d in self.dims for a in (d.axis, d.tap) if a >= 0}
 
     def stride_along(self, axis: int) -> int:
         return sum(d.stride * (d.step if d.axis == axis else d.dilation) for d in self.dims if axis in (d.axis, d.tap))
@@ -57,6 +53,17 @@ class Nest:
     def partial(self) -> int:
         """The operand number of the unfinished sums, which lie like the output, in 32 bits."""
         return len(self.patterns)
+
+    @cached_property
+    def follows(self) -> list[frozenset[int]]:
+        """The axes that move each operand, the unfinished sums included."""
+        patterns = (*self.patterns, self.patterns[-1])
+        return [frozenset(a for d in p.dims for a in (d.axis, d.tap) if a >= 0) for p in patterns]
+
+    @cached_property
+    def finish(self) -> Expr:
+        """The result, with the reduction read from the unfinished sums."""
+        return self.result.substitute(lambda leaf: operand(self.partial) if leaf is REDUCED else leaf)
 
     @cached_property
     def depth(self) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from codesign.errors import InfeasibleError
@@ -77,6 +78,7 @@ class _Planner:
             for b in (self.lifetimes if self.options.residency else ())
             if b.bytes <= self.size * self.cores and b not in catalogue.off_chip
         }
+        self.ideal = cache(self._ideal)
         self.certain = self._uncontested() if self.cores == 1 else set()
 
     def _uncontested(self) -> set[Buffer]:
@@ -131,9 +133,14 @@ class _Planner:
         if not skips and (group.inner_bytes * 8 <= self.size or group.saved in self.certain):
             return
         # Unless it skips work, a group can do no better than its kernels with all their tensors on chip.
-        floor = 0.0 if skips else sum(map(self._ideal, range(group.first, group.last + 1))) * (1 + WORTH_FUSING)
+        floor = 0.0 if skips else sum(map(self.ideal, range(group.first, group.last + 1))) * (1 + WORTH_FUSING)
+        output = group.kernels[-1].output.buffer
         for path in beam:
-            if found and path.score + floor >= max(rival.score for rival in found.values()):
+            kept = frozenset(r[2:] for r in path.residents if self.lifetimes[r.buffer][1] > group.last)
+            ends = [kept] * (output not in self.certain) + [kept | {(output, self.cores > 1)}] * (
+                output in self.eligible
+            )
+            if all(end in found and found[end].score <= path.score + floor for end in ends):
                 continue
             low, high = _widest(path.residents, self.size)
             for split in fusion.splits(high - low, self.cores, online):
@@ -180,7 +187,7 @@ class _Planner:
             now, later = _widest(_with(residents, new), self.size), _widest(_with(lasting, new), self.size)
             return now[1] - now[0] + later[1] - later[0]
 
-        starts = gaps[0][0], gaps[-1][1] - size
+        starts = (gaps[0][0], gaps[-1][1] - size) if residents else (0,)
         return max((Resident(start, start + size, output, cores > 1) for start in starts), key=room)
 
     def _finish(self, path: Path, split: Split, cores: int, residents: Residents, found: Found, floor: float) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -42,10 +43,10 @@ def find_walks(nest: Nest, mode: int, unit: Vector, hoisting: bool) -> Walks:
     if mode == t.DIRECT and nest.term:
         finishers = [_walk(nest, unit, *way, nest.result, nest.output) for way in _folds(nest, unit, hoisting, True)]
     elif mode != t.STAGED:
-        result = nest.result.substitute(lambda leaf: operand(nest.partial) if leaf is REDUCED else leaf)
+        result = nest.finish
         rest = (UNUSED,) * (len(nest.extents) - nest.parallel)
         for lane in _parallel_lanes(nest, unit, mode == t.DIRECT):
-            for roles in _orders(nest, lane, result.operands(), hoisting):
+            for roles in _orders(nest, lane, _renumbered(None, result)[0], hoisting):
                 finishers.append(_walk(nest, unit, lane, roles + rest, result, nest.output, folds=False))
     if mode == t.IN_STEPS:
         assert nest.reducer
@@ -72,11 +73,11 @@ def _parallel_lanes(nest: Nest, unit: Vector, follow_input: bool) -> list[int]:
     return list(dict.fromkeys(lanes))
 
 
-def _orders(nest: Nest, lane: int, read: list[int], hoisting: bool) -> list[tuple[int, ...]]:
+def _orders(nest: Nest, lane: int, read: Sequence[int], hoisting: bool) -> list[tuple[int, ...]]:
     """One flat loop; and loops in which operands that follow only the lanes, or all but the lanes, stay put."""
     axes = range(nest.parallel)
     orders = [(INNER,) * nest.parallel]
-    follows = [nest.patterns[o].axes & set(axes) for o in read if o < nest.partial]
+    follows = [nest.follows[o] & set(axes) for o in read if o < nest.partial]
     if hoisting and nest.parallel > 1:
         others = [a for a in axes if a != lane]
         for inner in ({*others}, {others[-1]}, {lane}):
@@ -100,7 +101,7 @@ def _folds(nest: Nest, unit: Vector, hoisting: bool, whole: bool) -> list[tuple[
     for lane in lanes:
         if whole and _taps(nest, unit, lane) <= MOST_TAPS:
             along = lane if lane < nest.parallel else nest.parallel - 1
-            orders = _orders(nest, along, read + nest.result.operands(), hoisting)
+            orders = _orders(nest, along, _renumbered(nest.term, nest.result)[0], hoisting)
             ways += [(lane, roles + (TAP,) * len(folded)) for roles in orders]
         else:
             ways.append((lane, (OUTER,) * nest.parallel + (INNER,) * len(folded)))
@@ -109,6 +110,17 @@ def _folds(nest: Nest, unit: Vector, hoisting: bool, whole: bool) -> list[tuple[
 
 def _taps(nest: Nest, unit: Vector, lane: int) -> int:
     return math.prod(-(-n // unit.lanes) if a == lane else n for a, n in enumerate(nest.extents) if a >= nest.parallel)
+
+
+@lru_cache(maxsize=4096)
+def _renumbered(term: Expr | None, result: Expr) -> tuple[tuple[int, ...], Expr | None, Expr]:
+    """The operands that the two read, and the two with those numbered from 0."""
+    streams = tuple(dict.fromkeys([*(term.operands() if term else ()), *result.operands()]))
+
+    def renumber(leaf: Expr) -> Expr:
+        return operand(streams.index(leaf.index), leaf.element) if leaf.op == "operand" else leaf
+
+    return streams, term and term.substitute(renumber), result.substitute(renumber)
 
 
 def _walk(
@@ -121,22 +133,18 @@ def _walk(
     folds: bool = True,
     ragged: bool = False,
 ) -> Walk:
-    term = nest.term if folds else None
-    streams = list(dict.fromkeys([*(term.operands() if term else ()), *result.operands()]))
-
-    def renumber(expr: Expr) -> Expr:
-        return expr.substitute(lambda e: operand(streams.index(e.index), e.element) if e.op == "operand" else e)
+    streams, term, result = _renumbered(nest.term if folds else None, result)
 
     def moving_with(role: int) -> frozenset[int]:
         axes = {a for a, own in enumerate(roles) if own == role}
-        return frozenset(s for s, o in enumerate(streams) if nest.patterns[min(o, nest.output)].axes & axes)
+        return frozenset(s for s, o in enumerate(streams) if nest.follows[o] & axes)
 
     carried = bool(term) and INNER in roles[nest.parallel :]
     across = lane >= nest.parallel
     loop = Loop(
         inputs=len(streams),
-        result=renumber(result),
-        term=term and renumber(term),
+        result=result,
+        term=term,
         reducer=nest.reducer if term else None,
         taps=_taps(nest, unit, lane) if term and not carried else 1,
         carried=carried,
@@ -177,7 +185,7 @@ def stage_terms(nest: Nest) -> tuple[Expr, ...] | None:
         fixed = [
             e
             for e in (expr.args if expr.op == op else ())
-            if e.op == "number" or (e.op == "operand" and nest.patterns[e.index].axes <= columns)
+            if e.op == "number" or (e.op == "operand" and nest.follows[e.index] <= columns)
         ]
         terms.append(fixed[0] if fixed else number(neutral))
         if fixed:

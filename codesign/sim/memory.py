@@ -67,7 +67,7 @@ def write_fp32(memory: np.ndarray, byte: int, value: float) -> None:
 def saturate(value: float, bits: int) -> int:
     """The nearest signed integer of so many bits."""
     limit = float(1 << (bits - 1))
-    return int(min(max(np.rint(value), -limit), limit - 1)) if value == value else 0
+    return int(min(max(float(np.rint(value)), -limit), limit - 1)) if value == value else 0
 
 
 @jit_leaf
