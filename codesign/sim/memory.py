@@ -67,7 +67,7 @@ def write_fp32(memory: np.ndarray, byte: int, value: float) -> None:
 def saturate(value: float, bits: int) -> int:
     """The nearest signed integer of so many bits."""
     limit = float(1 << (bits - 1))
-    return int(min(max(float(np.rint(value)), -limit), limit - 1)) if value == value else 0
+    return int(min(max(np.rint(value), -limit), limit - 1)) if value == value else 0
 
 
 @jit_leaf
@@ -89,7 +89,7 @@ def _decode(bits: np.int64, exponent_bits: int, fraction_bits: int) -> float:
     exponent = (bits >> fraction_bits) & ((1 << exponent_bits) - 1)
     significand = (bits & ((1 << fraction_bits) - 1)) + (1 << fraction_bits if exponent else 0)
     bias = (1 << (exponent_bits - 1)) - 1
-    size = math.ldexp(float(significand), int(max(exponent, 1)) - bias - fraction_bits)
+    size = math.ldexp(float(significand), max(int(exponent), 1) - bias - fraction_bits)
     return -size if bits >> (exponent_bits + fraction_bits) else size
 
 
