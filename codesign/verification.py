@@ -9,6 +9,7 @@ import numpy as np
 
 from codesign.api import OptionsLike, kernels_for, program_for
 from codesign.arch import Arch
+from codesign.calibration import calibrate
 from codesign.errors import CodesignError
 from codesign.frontend import Workload
 from codesign.isa.checker import check_program
@@ -30,6 +31,7 @@ class Check:
     quantization_error: float  # against the original model
     tolerance: float
     notes: list[str]
+    first_difference: str | None = None  # the first layer that differs from the reference
 
     def __bool__(self) -> bool:
         return self.ok
@@ -65,6 +67,14 @@ def verify(
         error = largest_error(actual, evaluate_kernels(kernels, given, program.supplied))
     tolerance = TOLERANCE[arch.matrix.dtype]
     return Check(error <= tolerance, error, from_original, tolerance, notes)
+
+
+def quantization_error(net: Workload, arch: Arch, options: OptionsLike = None, seed: int = 0) -> float:
+    """What the design's data types alone cost, against the original model. It runs no program."""
+    kernels, supplied = kernels_for(net, arch, Options.parse(options)), net.seed_missing(seed)
+    given = {name: value for name, value in net.sample_inputs(seed).items() if name not in supplied}
+    ranges = calibrate(net.graph, kernels.ranges, [given], supplied)
+    return largest_error(evaluate_kernels(kernels, given, supplied | ranges), net.reference(given, supplied))
 
 
 def largest_error(actual: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> float:

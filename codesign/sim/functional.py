@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -16,7 +15,7 @@ from codesign.isa.checker import name
 from codesign.isa.layout import QUEUES
 from codesign.isa.program import BLOCK, CORE, FIRST_BINDING, LAYER, Block, Program
 from codesign.isa.regions import BOX_DIMS, declared_extents, operand_span
-from codesign.sim import ports, units, vector
+from codesign.sim import matrix, ports, units, vector
 
 POISON = 0xFF  # a NaN in every float type
 MOST_BYTES = 16 << 30
@@ -131,7 +130,7 @@ class _Machine:
             routine = block.routines[form[isa.ROUTINE]]
             vector.execute(routine, program.arch.vector, form, streams, addresses, origins, extents, *memories[1:])
         elif form[isa.QUEUE] == isa.MATRIX:
-            _multiply(row, form, streams, addresses, origins, memories)
+            matrix.multiply(row, form, streams, addresses, origins, memories)
         else:
             _transfer(form, streams, addresses, extents, memories, layer)
 
@@ -161,32 +160,3 @@ def _transfer(form: np.ndarray, streams: np.ndarray, addresses: np.ndarray, exte
         rows %= limit
     source, target = (memories[space] for space in streams[:2, isa.SPACE])
     units.copy(source, target, streams, addresses, extents, gathered, rows)
-
-
-def _multiply(row: np.ndarray, form: np.ndarray, streams: np.ndarray, addresses: np.ndarray, origins: np.ndarray,
-              memories: tuple[np.ndarray, ...]) -> None:  # fmt: skip
-    extents, roles = row[isa.EXTENTS :], form[isa.ROLES : isa.STAGE]
-    sizes = [math.prod(extents[roles == role].tolist()) for role in range(isa.CHANNEL + 1)]
-
-    def exchange(s: int, down: int, across: int, values: np.ndarray | None = None, element: int = 0) -> np.ndarray:
-        array = (
-            np.empty((sizes[isa.BATCH] * sizes[isa.CHANNEL], sizes[down], sizes[across])) if values is None else values
-        )
-        address = addresses[s] + element * isa.TYPE_BITS[streams[s, isa.TYPE]]
-        memory = memories[streams[s, isa.SPACE]]
-        units.exchange(memory, streams[s], address, origins[s], extents, roles, down, across, array, values is not None)
-        return array
-
-    sums = exchange(0, isa.ROW, isa.DEPTH) @ exchange(1, isa.DEPTH, isa.COLUMN)  # exact for integers, in float64
-    if row[isa.ACCUMULATE]:
-        sums += exchange(2, isa.ROW, isa.COLUMN)
-    exchange(2, isa.ROW, isa.COLUMN, sums)
-    if len(streams) > 3:
-        scale, bias, low, high = (
-            np.int32(which).view(np.float32)
-            if s < 0
-            else exchange(s, isa.ROW, isa.COLUMN, None, which).astype(np.float32)
-            for s, which in form[isa.STAGE :].reshape(-1, 2).tolist()
-        )
-        staged = np.minimum(np.maximum(sums.astype(np.float32) * scale + bias, low), high)
-        exchange(len(streams) - 1, isa.ROW, isa.COLUMN, staged.astype(np.float64))

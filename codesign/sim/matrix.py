@@ -1,0 +1,39 @@
+"""The values that a matrix instruction gives."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from codesign.isa import layout as isa
+from codesign.sim import units
+
+
+def multiply(row: np.ndarray, form: np.ndarray, streams: np.ndarray, addresses: np.ndarray, origins: np.ndarray,
+             memories: tuple[np.ndarray, ...]) -> None:  # fmt: skip
+    extents, roles = row[isa.EXTENTS :], form[isa.ROLES : isa.STAGE]
+    sizes = [math.prod(extents[roles == role].tolist()) for role in range(isa.CHANNEL + 1)]
+
+    def exchange(s: int, down: int, across: int, values: np.ndarray | None = None, element: int = 0) -> np.ndarray:
+        array = (
+            np.empty((sizes[isa.BATCH] * sizes[isa.CHANNEL], sizes[down], sizes[across])) if values is None else values
+        )
+        address = addresses[s] + element * isa.TYPE_BITS[streams[s, isa.TYPE]]
+        memory = memories[streams[s, isa.SPACE]]
+        units.exchange(memory, streams[s], address, origins[s], extents, roles, down, across, array, values is not None)
+        return array
+
+    sums = exchange(0, isa.ROW, isa.DEPTH) @ exchange(1, isa.DEPTH, isa.COLUMN)  # exact for integers, in float64
+    if row[isa.ACCUMULATE]:
+        sums += exchange(2, isa.ROW, isa.COLUMN)
+    exchange(2, isa.ROW, isa.COLUMN, sums)
+    if len(streams) > 3:
+        scale, bias, low, high = (
+            np.int32(which).view(np.float32)
+            if s < 0
+            else exchange(s, isa.ROW, isa.COLUMN, None, which).astype(np.float32)
+            for s, which in form[isa.STAGE :].reshape(-1, 2).tolist()
+        )
+        staged = np.minimum(np.maximum(sums.astype(np.float32) * scale + bias, low), high)
+        exchange(len(streams) - 1, isa.ROW, isa.COLUMN, staged.astype(np.float64))
