@@ -77,6 +77,7 @@ class StudyFile(Spec):
     screening: Annotated[Whole, Field(ge=1)] | None = Field(
         None, description="Designs that the guided sampler estimates before its first trial."
     )
+    verify: bool = Field(False, description="Run the programs of the front, and check their values.")
 
 
 def json_schema() -> dict[str, Any]:

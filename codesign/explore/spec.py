@@ -43,6 +43,7 @@ class StudySpec:
     trials: int
     seed: int
     screening: int
+    verify: bool = False
 
     @cached_property
     def base_arch(self) -> Arch:

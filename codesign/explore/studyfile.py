@@ -81,6 +81,7 @@ def read_study(document: Document, overrides: Mapping[str, Any], load: Loader) -
         trials=file.trials,
         seed=file.seed,
         screening=file.screening or max(round(math.log2(space.size) ** 2), MIN_SCREENING),
+        verify=file.verify,
     )
 
 
@@ -174,6 +175,7 @@ def to_yaml(spec: StudySpec) -> str:
         "trials": spec.trials,
         "seed": spec.seed,
         **({"screening": spec.screening} if spec.sampler == "guided" else {}),
+        **({"verify": True} if spec.verify else {}),
     }
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
     writer.width, writer.sort_base_mapping_type_on_output = 120, False  # type: ignore[assignment]
