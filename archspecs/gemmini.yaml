@@ -12,6 +12,7 @@ matrix:
   dataflow: ws              # published
   dtype: int8               # published
   weight_dtype: null        # published
+  sparsity: null            # assumed
   accumulator_rows: 65536   # published
   overlap: true             # published: each PE has two weight registers
   depthwise: false          # published

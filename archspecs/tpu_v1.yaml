@@ -11,6 +11,7 @@ matrix:
   dataflow: ws              # published
   dtype: int8               # published
   weight_dtype: null        # published
+  sparsity: null            # assumed
   accumulator_rows: 4096    # published: 4 MiB
   overlap: true             # published: weights are double-buffered
   depthwise: false          # assumed

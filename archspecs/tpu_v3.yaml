@@ -11,6 +11,7 @@ matrix:
   dataflow: ws              # published
   dtype: bf16               # published
   weight_dtype: null        # assumed
+  sparsity: null            # assumed
   accumulator_rows: 4096    # assumed: it accumulates in vector registers and memory
   overlap: true             # assumed
   depthwise: false          # assumed

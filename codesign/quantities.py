@@ -21,12 +21,15 @@ MHZ = {"Hz": 1e-6, "kHz": 1e-3, "MHz": 1, "GHz": 1e3}
 NS = {"ps": 1e-3, "ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 NM = {"nm": 1}
 CYCLES = {"cycle": 1, "cycles": 1}
+UM2 = {"um2": 1, "mm2": 1e6}
+MM2 = {"um2": 1e-6, "mm2": 1}
+PJ = {"fJ": 1e-3, "pJ": 1, "nJ": 1e3}
 SHARE = {"%": 0.01}
 
 _SPACES = " \u00a0\u202f\u2009"
 _NUMBER = re.compile(
     rf"([+-]?(?:\d{{1,3}}(?:[{_SPACES}'\u2019]\d{{3}})+|\d+(?:_\d+)*|(?=\.\d))(?:\.\d*)?(?:[eE][+-]?\d{{1,4}})?)"
-    rf"[{_SPACES}]*([A-Za-z\u00b5\u03bc%][A-Za-z/ ]*)?",
+    rf"[{_SPACES}]*([A-Za-z\u00b5\u03bc%][A-Za-z/ ]*(?:(?<=[mM])(?:\^?2|\u00b2))?)?",
     re.ASCII,
 )
 _REPR = reprlib.Repr()
@@ -85,7 +88,7 @@ def _parse(text: str, units: Mapping[str, float]) -> int | float:
 def _unit(text: str, written: str, units: Mapping[str, float]) -> float:
     if not units:
         raise ValueError(f"{show(text)} is not a number, and this key takes no unit. Write a plain number")
-    unit = re.sub("[\u00b5\u03bc]", "u", written.replace(" ", ""))
+    unit = re.sub("[\u00b5\u03bc]", "u", written.replace(" ", "").replace("^", "").replace("\u00b2", "2"))
     unit = re.sub(r"(?i)bytes?", "B", re.sub(r"(?i)(ps|/sec)$", "/s", unit) if "GB/s" in units else unit)
     if re.fullmatch(r"[KMGT]i?b(/s)?", unit) or re.fullmatch(r"(?i:[kmgt])bps", written):
         raise ValueError(f"{show(text)} is ambiguous: a small b may mean bits. Write a capital B for bytes")

@@ -194,6 +194,10 @@ def explain(detail: ErrorDetails, model: type[BaseModel]) -> str:
     if kind.endswith(("_type", "_parsing")) and kind.partition("_")[0] in _KINDS:
         return f"{value} is the wrong kind of value. Write {_KINDS[kind.partition('_')[0]]}."
     text = str(context["error"]) if kind == "value_error" else f"{value} is not valid. {detail['msg']}"
+    return sentence(text)
+
+
+def sentence(text: str) -> str:
     return text if text.endswith((".", "?")) else f"{text}."
 
 

@@ -1,16 +1,11 @@
 """An accelerator design: its keys, its file, its area and its energy."""
 
 from codesign.arch.energy import Activity, energy_breakdown
+from codesign.arch.extensions import Kernel, Operation, Unit
+from codesign.arch.free import FREE_KEYS, is_free
 from codesign.arch.load import bundled_archs, load_arch
 from codesign.arch.sections import DTYPE_BITS, SPECIAL_FUNCTIONS, Dma, Latency, Matrix, Scratchpad, Vector
 from codesign.arch.spec import KEYS, Arch, canonical_key
-
-# Keys whose faster value costs no area, so that a sweep of area against speed just takes it.
-FREE_KEYS = frozenset(
-    {"name", "clock_mhz", "node_nm", "issue_cycles", "dma.efficiency", "dma.latency_ns", "dma.interface"}
-    | {"matrix.stream_multiple"}
-    | {key for key in KEYS if key.startswith(("vector.latency.", "coefficients."))}
-)
 
 __all__ = [
     "DTYPE_BITS",
@@ -20,12 +15,16 @@ __all__ = [
     "Activity",
     "Arch",
     "Dma",
+    "Kernel",
     "Latency",
     "Matrix",
+    "Operation",
     "Scratchpad",
+    "Unit",
     "Vector",
     "bundled_archs",
     "canonical_key",
     "energy_breakdown",
+    "is_free",
     "load_arch",
 ]

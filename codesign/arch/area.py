@@ -6,9 +6,10 @@ The helpers return bare logic in um2 at the reference node. Coefficients may be 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from codesign.arch.area_model import modelled_parts
 from codesign.arch.coefficients import logic_scale, sram_cell_um2
 from codesign.arch.sections import Dma, Matrix, Vector
 
@@ -23,9 +24,24 @@ OPERANDS = 4  # of a fused multiply-add: three registers read and one written
 _FLOAT_OPERATORS = ("bf16_multiplier_um2", "fp16_multiplier_um2", "fp32_multiplier_um2", "fp32_adder_um2")
 
 
-def area_breakdown(arch: Arch, values: Values | None = None) -> dict[str, float]:
+def area_breakdown(arch: Arch) -> dict[str, float]:
     """mm2 by part, all cores together."""
-    c = values or vars(arch.coefficients)
+    parts = counted_parts(arch, vars(arch.coefficients))
+    for part, _, area in added_areas(arch):
+        parts[part] = parts.get(part, 0.0) + area
+    return parts | modelled_parts(arch, parts)
+
+
+def added_areas(arch: Arch) -> Iterator[tuple[str, str, float]]:
+    """The part, the name and the mm2 of each operation and unit that is present. They are priced as given."""
+    for operation in arch.vector.present_operations:
+        yield "vector", operation.name, arch.cores * arch.vector.lanes * operation.area_um2 * 1e-6
+    for unit in arch.present_units:
+        yield "units", unit.name, arch.cores * unit.area_mm2
+
+
+def counted_parts(arch: Arch, c: Values) -> dict[str, float]:
+    """The parts as the coefficients price them."""
     # Floating-point operators carry their own overhead, in place of the one that all logic is given below.
     c = {**c, **{name: c[name] * c["float_overhead"] / c["logic_overhead"] for name in _FLOAT_OPERATORS}}
     matrix, vector, dma, cores = arch.matrix, arch.vector, arch.dma, arch.cores
@@ -61,16 +77,21 @@ def mac_cost(matrix: Matrix, c: Values, unit: str) -> float:
         return multiplier + c[f"int32_adder_{unit}"] * sum_bits(matrix) / WORD_BITS
     if matrix.dtype == "fp8":
         return c[f"fp8_mac_{unit}"]
+    if matrix.dtype == "mxfp8":
+        return c[f"fp8_mac_{unit}"] + c[f"mxfp8_scaling_{unit}"]
     return c[f"{matrix.dtype}_multiplier_{unit}"] + c[f"fp32_adder_{unit}"]
 
 
 def _array(matrix: Matrix, c: Values) -> float:
-    register_bits = 2 * matrix.bits + sum_bits(matrix)
+    # A sparse array passes M activations along for every N PEs, and keeps an index with each weight.
+    weight_bits = matrix.bits + matrix.index_bits
+    register_bits = matrix.bits * matrix.group / matrix.kept + weight_bits + sum_bits(matrix)
+    selector_bits = matrix.group * matrix.bits if matrix.sparsity else 0
     # Overlap doubles whatever stays in the PE; depthwise wiring brings each PE an operand of its own.
-    extra_bits = (WORD_BITS if matrix.dataflow == "os" else matrix.bits) * matrix.overlap
+    extra_bits = (WORD_BITS if matrix.dataflow == "os" else weight_bits) * matrix.overlap
     extra_bits += matrix.bits * matrix.depthwise
     pe = mac_cost(matrix, c, "um2") + (register_bits + extra_bits) * c["register_bit_um2"]
-    pe = pe + extra_bits * 2 * c["mux_bit_um2"]
+    pe = pe + (extra_bits * 2 + selector_bits) * c["mux_bit_um2"]
     weights_per_cycle = matrix.rows if matrix.dataflow == "is" else matrix.cols
     expanders = weights_per_cycle * c["weight_expander_um2"] * (matrix.weight_type != matrix.dtype)
     # To pack taps, each row needs a window address of its own.

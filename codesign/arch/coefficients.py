@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, create_model
 
-from codesign.arch.sections import real
+from codesign.arch.fields import real
 from codesign.specfile import Spec
 
 REFERENCE_NM = 45  # the node of the operator tables

@@ -17,18 +17,23 @@ def _title(arch: Arch) -> str:
 def _parts(arch: Arch) -> list[tuple[str, float, str]]:
     matrix, vector, dma = arch.matrix, arch.vector, arch.dma
     features = [f"{matrix.weight_type} weights"] * (matrix.weight_type != matrix.dtype)
+    features += [f"{matrix.sparsity} sparse"] * bool(matrix.sparsity)
     features += [name.replace("_", " ") for name in ("overlap", "depthwise", "output_stage") if getattr(matrix, name)]
     descriptions = {
         "matrix": ", ".join([f"{matrix.rows} x {matrix.cols} {matrix.dtype}", matrix.dataflow, *features]),
         "accumulator": f"{matrix.accumulator_rows} rows, {matrix.accumulator_bytes / 1024:g} KB",
         "vector": f"{vector.slots} slots, {vector.lanes} lanes, {vector.registers} registers, {vector.ports} ports, "
-        + (" ".join(vector.special) or "no special functions"),
+        + (" ".join([*vector.special, *(each.name for each in vector.present_operations)]) or "no special functions")
+        + "".join(f", kernel {each.name}" for each in vector.present_kernels),
         "scratchpad": f"{arch.scratchpad.size_kb:g} KB, {arch.scratchpad_bytes_per_cycle} bytes a cycle",
         "dma": f"{dma.sustained_gb_s:.4g} of {dma.bandwidth_gb_s:g} GB/s sustained, {dma.latency_ns:g} ns, "
         f"{dma.bursts} bursts of {dma.burst_bytes} bytes",
         "control": "queues and sequencers",
         "dram_interface": dma.memory,
+        "units": ", ".join(f"{u.name} ({u.does}, {u.elements_per_cycle} a cycle)" for u in arch.present_units),
     }
+    for part, _ in arch.area_model:
+        descriptions[part] = "; ".join(filter(None, [descriptions.get(part), "by area_model"]))
     return [(part, area, descriptions[part]) for part, area in arch.area_breakdown.items()]
 
 

@@ -1,46 +1,51 @@
 """The sections of an architecture file. Each default is the value of the bundled `edge`."""
 
 import math
-from collections.abc import Mapping
+import re
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, field_validator
 
 from codesign import quantities
+from codesign.arch.extensions import Kernel, Named, Operation
+from codesign.arch.fields import Cycles, key, real, whole
+from codesign.quantities import show
 from codesign.specfile import AnyCase, Spec
 
-DType = Literal["int4", "int8", "fp8", "bf16", "fp16", "fp32"]
+DType = Literal["int4", "int8", "fp8", "mxfp8", "bf16", "fp16", "fp32"]
 Special = Literal["cos", "erf", "exp", "log", "reciprocal", "rsqrt", "sigmoid", "sin", "tanh"]
 Memory = Literal["psram", "ddr3", "ddr4", "ddr5", "lpddr4", "lpddr5", "gddr6", "hbm2", "hbm3"]
 
-DTYPE_BITS: dict[str, int] = {"int4": 4, "int8": 8, "fp8": 8, "bf16": 16, "fp16": 16, "fp32": 32}
+DTYPE_BITS: dict[str, int] = {"int4": 4, "int8": 8, "fp8": 8, "mxfp8": 8, "bf16": 16, "fp16": 16, "fp32": 32}
 SPECIAL_FUNCTIONS: tuple[str, ...] = get_args(Special)
 MEMORIES: tuple[str, ...] = get_args(Memory)
+SPARSITY_GROUPS = (2, 4, 8, 16)
 WORD_BYTES = 4  # of a vector lane and of an accumulator entry
 
 _DTYPE_ALIASES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
-
-
-def whole(units: Mapping[str, float] | None = None) -> BeforeValidator:
-    return BeforeValidator(lambda value: None if value is None else quantities.whole(value, units))
-
-
-def real(units: Mapping[str, float] | None = None) -> BeforeValidator:
-    return BeforeValidator(lambda value: None if value is None else quantities.number(value, units))
-
-
-def key(default: Any, description: str, low: float | None = None, high: float | None = None) -> Any:
-    """A key. Its limits lie far beyond any chip, and keep counts of cycles and bytes within 64 bits."""
-    return Field(default, description=description, ge=low, le=high)
 
 
 def _dtype(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     name = value.strip().lower()
-    if name == "mxfp8":
-        raise ValueError("mxfp8 is not built yet. Use fp8, which differs by its block scales")
     return _DTYPE_ALIASES.get(name, name)
+
+
+def _sparsity(value: Any) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        raise ValueError(
+            f'{show(value)} is a number, not N:M. Write it in quotes, as "2:4", which YAML 1.1 would turn into 124'
+        )
+    match = re.fullmatch(r"\s*([0-9]{1,4})\s*:\s*([0-9]{1,4})\s*", value) if isinstance(value, str) else None
+    if match is None:
+        raise ValueError(f'{show(value)} is not N:M. Write it as "2:4", or null for a dense array')
+    kept, group = int(match[1]), int(match[2])
+    if group not in SPARSITY_GROUPS or not 1 <= kept < group:
+        raise ValueError(f"{show(value)} cannot be built. Keep N of every M weights: M is 2, 4, 8 or 16, and 0 < N < M")
+    return f"{kept}:{group}"
 
 
 class Matrix(Spec):
@@ -52,6 +57,9 @@ class Matrix(Spec):
     dtype: Annotated[DType, BeforeValidator(_dtype)] = key("int8", "The type that the array multiplies.")
     weight_dtype: Annotated[DType | None, BeforeValidator(_dtype)] = key(
         None, "How weights are stored; no wider than dtype. null: as dtype."
+    )
+    sparsity: Annotated[str | None, BeforeValidator(_sparsity)] = key(
+        None, "N:M, as 2:4: the array multiplies only N of every M weights along K. null: dense."
     )
     accumulator_rows: Annotated[int, whole()] = key(1024, "Rows of `cols` 32-bit values.", 1, 2**24)
     overlap: bool = key(True, "The next tile loads, and the last drains, while this one computes.")
@@ -79,11 +87,23 @@ class Matrix(Spec):
         return DTYPE_BITS[self.weight_type]
 
     @property
+    def kept(self) -> int:
+        """The N of N:M sparsity; 1 when dense."""
+        return int(self.sparsity.partition(":")[0]) if self.sparsity else 1
+
+    @property
+    def group(self) -> int:
+        """The M of N:M sparsity; 1 when dense."""
+        return int(self.sparsity.partition(":")[2]) if self.sparsity else 1
+
+    @property
+    def index_bits(self) -> int:
+        """Of a kept weight's place in its group; 0 when dense."""
+        return self.group.bit_length() - 1
+
+    @property
     def accumulator_bytes(self) -> int:
         return self.accumulator_rows * self.cols * WORD_BYTES
-
-
-Cycles = Annotated[int, whole(quantities.CYCLES)]
 
 
 class Latency(Spec):
@@ -109,6 +129,8 @@ class Vector(Spec):
         ("exp", "reciprocal", "rsqrt"), "Functions in hardware, one a bundle. Others are expanded into ALU operations."
     )
     latency: Latency = Latency()
+    operations: Named[Operation] = key((), "Operations of your own, by name.")
+    kernels: Named[Kernel] = key((), "Hand-written kernels, by name.")
 
     @field_validator("special", mode="before")
     @classmethod
@@ -123,6 +145,14 @@ class Vector(Spec):
     @property
     def ports(self) -> int:
         return self.memory_ports or (self.slots + 1) // 2
+
+    @property
+    def present_operations(self) -> tuple[Operation, ...]:
+        return tuple(operation for operation in self.operations if operation.present)
+
+    @property
+    def present_kernels(self) -> tuple[Kernel, ...]:
+        return tuple(kernel for kernel in self.kernels if kernel.present)
 
 
 class Scratchpad(Spec):

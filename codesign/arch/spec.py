@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from operator import attrgetter
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from codesign import quantities
+from codesign import formula, quantities
 from codesign.arch.area import area_breakdown
+from codesign.arch.area_model import DEFAULT, DERIVED, AreaModel, NoArea, checked_formula, variable
 from codesign.arch.coefficients import Coefficients, overrides
 from codesign.arch.display import as_html, as_text
-from codesign.arch.sections import MEMORIES, WORD_BYTES, Cycles, Dma, Matrix, Scratchpad, Vector, key, real, whole
+from codesign.arch.extensions import Extension, Kernel, Named, Operation, Unit
+from codesign.arch.fields import Cycles, key, real, whole
+from codesign.arch.sections import MEMORIES, WORD_BYTES, Dma, Matrix, Scratchpad, Vector
 from codesign.errors import CodesignError, InfeasibleError
 from codesign.quantities import show
-from codesign.specfile import Document, KeyPath, Spec, explain, fold, joined, suggest
+from codesign.specfile import Document, KeyPath, Spec, explain, fold, joined, sentence, suggest
 
 
 class Arch(Spec):
@@ -33,6 +38,8 @@ class Arch(Spec):
     vector: Vector = Vector()
     scratchpad: Scratchpad = Scratchpad()
     dma: Dma = Dma()
+    units: Named[Unit] = key((), "Fixed-function units in each core, by name.")
+    area_model: AreaModel = key((), "For a part's name, a formula for its mm2 on the whole chip.")
     coefficients: Coefficients = Field(default=Coefficients(), repr=False)
 
     def __eq__(self, other: object) -> bool:
@@ -57,16 +64,23 @@ class Arch(Spec):
     def get(self, key: str) -> Any:
         """The value of a dotted key as it was written: a null is None."""
         if key not in _GETTERS:
-            key = canonical_key(key)
-        return _GETTERS[key](self)
+            key = canonical_key(key, self)
+        if key in _GETTERS:
+            return _GETTERS[key](self)
+        table, name, field = _split(key)
+        entry = _table(self, table).get(name)
+        return getattr(entry, field) if field else entry
 
     def to_dict(self) -> dict[str, Any]:
-        """Nested plain data that `load_arch` reads back. Nulls stay; coefficients appear only if overridden."""
-        changed = overrides(self.coefficients)
-        return _plain(self.model_dump(exclude={"coefficients"}) | ({"coefficients": changed} if changed else {}))
+        """Nested plain data that `load_arch` reads back. Nulls stay; coefficients and extensions appear only if set."""
+        return _plain(self.model_dump(exclude={"coefficients"}) | {"coefficients": overrides(self.coefficients)})
 
     def to_yaml(self) -> str:
         return "".join(_yaml_lines(self.to_dict(), ""))
+
+    @property
+    def present_units(self) -> tuple[Unit, ...]:
+        return tuple(unit for unit in self.units if unit.present)
 
     @cached_property
     def _area(self) -> dict[str, float]:
@@ -94,7 +108,7 @@ class Arch(Spec):
     def scratchpad_demand(self) -> int:
         """Bytes a cycle that keep the array, the vector unit and the DMA of one core all at their peaks."""
         matrix, vector = self.matrix, self.vector
-        operands = (matrix.rows + matrix.cols) * max(matrix.bits, matrix.weight_bits) / 8
+        operands = (matrix.rows * matrix.group / matrix.kept + matrix.cols) * max(matrix.bits, matrix.weight_bits) / 8
         dma = self.dma.bandwidth_gb_s * 1e3 / self.clock_mhz
         return math.ceil(operands + vector.ports * vector.lanes * WORD_BYTES + dma)
 
@@ -113,26 +127,81 @@ def _walk(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, bool]
             yield from _walk(type(info.default), f"{prefix}{name}.")
 
 
-KEYS: tuple[str, ...] = tuple(name for name, is_section in _walk(Arch) if not is_section)
-_SECTIONS = frozenset(name for name, is_section in _walk(Arch) if is_section)
+AREA_MODEL = "area_model"
+EXTENSIONS: dict[str, type[Extension]] = {"vector.operations": Operation, "vector.kernels": Kernel, "units": Unit}
+_TABLES = (*EXTENSIONS, AREA_MODEL)  # the sections whose keys the user names
+KEYS: tuple[str, ...] = tuple(name for name, is_section in _walk(Arch) if not is_section and name not in _TABLES)
+_SECTIONS = frozenset(name for name, is_section in _walk(Arch) if is_section or name in _TABLES)
 _GETTERS = {name: attrgetter(name) for name in KEYS}
 
 
-def canonical_key(key: str) -> str:
-    """The spelling in `KEYS` of a dotted key."""
+def _split(key: str) -> tuple[str, str, str]:
+    """The table, the name and the field of a key such as `units.pooler.latency`. Any other key has no table."""
+    table = next((table for table in _TABLES if key.startswith(f"{table}.")), "")
+    name, _, field = key.removeprefix(f"{table}.").partition(".")
+    return table, name, field
+
+
+def _table(arch: Arch, table: str) -> dict[str, Any]:
+    return dict(arch.area_model) if table == AREA_MODEL else {each.name: each for each in attrgetter(table)(arch)}
+
+
+def _fields(table: str) -> list[str]:
+    return [field for field in EXTENSIONS[table].model_fields if field != "name"]
+
+
+def is_section(key: str) -> bool:
+    """Whether the key has keys of its own, as `matrix` and `units.pooler` have."""
+    if key in _GETTERS:
+        return False
+    table, _, field = _split(key)
+    return key in _SECTIONS or (table in EXTENSIONS and not field)
+
+
+def canonical_key(key: str, arch: Arch | None = None) -> str:
+    """The usual spelling of a dotted key: one of `KEYS`, or a key of one of the design's extensions."""
     name = fold(str(key))
-    if name not in _GETTERS:
-        raise CodesignError(f"{show(key)} is not an architecture key. {_suggestion(name)}")
+    if name not in _GETTERS and (hint := _unknown(name, arch or Arch())):
+        raise CodesignError(f"{show(key)} is not an architecture key. {hint}")
     return name
+
+
+def _unknown(key: str, arch: Arch) -> str | None:
+    """The remedy for a key outside `KEYS`, unless it is one of this design's."""
+    table, name, field = _split(key)
+    if not table:
+        return _suggestion(key)
+    if table == AREA_MODEL:
+        return f"Write {table}.{name}, with a formula." if field else None
+    if name not in (entries := _table(arch, table)):
+        return _other_name(table, name, field, entries) or f"Define {table}.{name} in the architecture first."
+    return None if field in _fields(table) else _other_field(table, name, field)
+
+
+def _other_name(table: str, name: str, field: str, entries: Mapping[str, Any]) -> str | None:
+    hint = suggest(name, entries)
+    if hint.endswith("?"):
+        return re.sub(r"'(\w+)'", lambda near: repr(".".join(filter(None, (table, near[1], field)))), hint)
+    return None
+
+
+def _other_field(table: str, name: str, field: str) -> str:
+    return suggest(field, _fields(table)).replace(" '", f" '{table}.{name}.")
 
 
 def _suggestion(name: str) -> str:
     section, _, last = name.rpartition(".")
     if name == "base":
         return "Only `load_arch` takes a base."
+    if name in _TABLES:
+        return f"Write {name}.NAME{'' if name == AREA_MODEL else '.KEY'}."
     if name in _SECTIONS:
         return suggest("", [key for key in KEYS if key.startswith(f"{name}.")])
     if section and section not in _SECTIONS:
+        for table in _TABLES:
+            *head, rest = name.split(".", table.count(".") + 1)
+            if difflib.get_close_matches(".".join(head), [table], cutoff=0.85):
+                return f"Did you mean '{table}.{rest}'?"
         return suggest(name, KEYS)
     prefix = f"{section}." if section else ""
     beside = [key.removeprefix(prefix) for key in (*KEYS, *sorted(_SECTIONS)) if key.rpartition(".")[0] == section]
@@ -143,46 +212,133 @@ def _suggestion(name: str) -> str:
     return elsewhere if elsewhere.endswith("?") else hint
 
 
-def apply(arch: Arch, changes: Document) -> Arch:
-    """`arch` with the keys of a document, which may be nested, dotted or both."""
+def apply(arch: Arch, changes: Document, feasible: bool = True) -> Arch:
+    """`arch` with the keys of a document, which may be nested, dotted or both.
+
+    Without `feasible`, values need not go together. Such a design is good only for reading them back.
+    """
     if not isinstance(changes.data, Mapping):
         raise changes.error((), f"{show(changes.data)} is not a mapping. Write it as {{'matrix.rows': 64}}.")
     values: dict[str, Any] = {}
+    named: dict[str, Any] = {}  # the keys within tables
     written: dict[str, KeyPath] = {}
     faults: list[str] = []
+
+    def fault(name: str, text: str) -> None:
+        faults.append(changes.message(_nearest(name, written), text))
+
     for name, path, value in _entries(changes.data, "", ()):
         if name in _SECTIONS:
             faults.append(changes.message(path, f"is a section, not {show(value)}. Set its keys. {_suggestion(name)}"))
-        elif name not in _GETTERS:
+        elif name not in _GETTERS and not _split(name)[0]:
             faults.append(changes.message(path, f"unknown key. {_suggestion(name)}"))
-        elif name in values:
+        elif name in written:
             first = changes.place(*written[name]) or "another spelling"
             faults.append(changes.message(path, f"duplicate key, first set in {first}. Keep one of them."))
         else:
-            values[name], written[name] = value, path
+            (values if name in _GETTERS else named)[name], written[name] = value, path
+    if named:
+        values |= _changed_tables(arch, named, fault)
     try:
         changed = Arch.model_validate(_overlay(arch, values))
     except ValidationError as error:
         for detail in error.errors(include_url=False):
-            name = ".".join(key for key in detail["loc"] if isinstance(key, str))
-            faults.append(changes.message(written.get(name, (name,)), explain(detail, Arch)))
+            fault(".".join(key for key in detail["loc"] if isinstance(key, str)), explain(detail, Arch))
+    if named and not faults:
+        _check_variables(changed, fault)
     if faults:
         raise joined(faults)
-    for names, text in _conflicts(changed):
+    for names, text in _conflicts(changed) if feasible else ():
         path = next((written[name] for name in names if name in written), (names[0],))
         raise InfeasibleError(changes.message(path, text))
     return changed
 
 
+def _nearest(name: str, written: Mapping[str, KeyPath]) -> KeyPath:
+    """Where a key was written. One that an extension lacks is placed at that extension."""
+    if name in written:
+        return written[name]
+    table, entry, field = _split(name)
+    beside = next((path for key, path in written.items() if table and key.startswith(f"{table}.{entry}.")), None)
+    if beside is None:
+        return (name,)
+    head = str(beside[-1]).rpartition(".")[0]
+    return (*beside[:-1], *filter(None, [".".join(filter(None, (head, field)))]))
+
+
 def _entries(data: Mapping[Any, Any], prefix: str, above: KeyPath) -> Iterator[tuple[str, KeyPath, Any]]:
     for written, value in data.items():
         name, path = prefix + fold(str(written)), (*above, str(written))
-        if name not in _SECTIONS:
+        if isinstance(value, Spec) and is_section(name):
+            value = value.model_dump(exclude={"name"})
+        if is_section(name) and isinstance(value, Mapping) and (value or name in _SECTIONS):
+            yield from _entries(value, f"{name}.", path)
+        elif value is not None or name not in _SECTIONS:  # a heading whose keys are all commented out is fine
             yield name, path, value
-        elif isinstance(value, Mapping | Spec):
-            yield from _entries(value.model_dump() if isinstance(value, Spec) else value, f"{name}.", path)
-        elif value is not None:  # a heading whose keys are all commented out is fine
-            yield name, path, value
+
+
+def _changed_tables(arch: Arch, values: Mapping[str, Any], fault: Callable[[str, str], None]) -> dict[str, Any]:
+    """Each table that these keys touch, whole. A null in place of an entry removes it."""
+    tables = {table: _table(arch, table) for table, _, _ in map(_split, values)}
+    edits: dict[tuple[str, str], dict[str, Any]] = {}
+    for written, value in values.items():
+        table, name, field = _split(written)
+        entries = tables[table]
+        if table == AREA_MODEL and field:
+            fault(written, f"unknown key. {_unknown(written, arch)}")
+        elif table == AREA_MODEL:
+            try:
+                entries[name] = checked_formula(name, "0" if value is None else value)
+            except ValueError as error:
+                fault(written, sentence(str(error)))
+            if value is None:
+                entries.pop(name, None)
+        elif field in _fields(table):
+            edits.setdefault((table, name), {})[field] = value
+        elif field:
+            fault(written, f"unknown key. {_other_field(table, name, field)}")
+        elif value is None and name in entries:
+            del entries[name]
+        else:
+            hint = _other_name(table, name, "", entries) if name not in entries else None
+            fault(written, hint or f"is a section, not {show(value)}. Set its keys: {', '.join(_fields(table))}.")
+    for (table, name), edit in edits.items():
+        model, entries = EXTENSIONS[table], tables[table]
+        try:
+            entries[name] = model.model_validate(dict(entries.get(name, {"name": name})) | edit)
+        except ValidationError as error:
+            details, first = error.errors(include_url=False), next(iter(edit))
+            lacking = any(detail["type"] == "missing" for detail in details)
+            if lacking and (hint := _other_name(table, name, first, _table(arch, table))):
+                needed = [field for field in _fields(table) if model.model_fields[field].is_required()]
+                fault(f"{table}.{name}.{first}", f"unknown name. {hint} A new one needs {' and '.join(needed)}.")
+                continue
+            for detail in details:
+                fault(f"{table}.{name}.{detail['loc'][0]}".removesuffix(".name"), explain(detail, model))
+    return {table: entries if table == AREA_MODEL else tuple(entries.values()) for table, entries in tables.items()}
+
+
+def _check_variables(arch: Arch, fault: Callable[[str, str], None]) -> None:
+    if not arch.area_model:
+        return
+    own = [
+        f"{table}.{name}.{field}" for table in EXTENSIONS for name in _table(arch, table) for field in _fields(table)
+    ]
+    used = {name for _, text in arch.area_model for name in formula.parse(text).names}
+    keys = (*DERIVED, *KEYS, *own)
+    if all(name == DEFAULT or (name in keys and isinstance(variable(arch, name), int | float)) for name in used):
+        return
+    numeric = [DEFAULT, *(name for name in keys if isinstance(variable(arch, name), int | float))]
+    for part, text in arch.area_model:
+        parsed = formula.parse(text)
+        if wrong := [name for name in parsed.names if name in keys and name not in numeric]:
+            value = show(variable(arch, wrong[0]))
+            fault(f"{AREA_MODEL}.{part}", f"{wrong[0]} is {value}, not a number. Use a key that is, as matrix.bits.")
+            continue
+        try:
+            parsed.check_names(numeric)
+        except formula.FormulaError as error:
+            fault(f"{AREA_MODEL}.{part}", str(error))
 
 
 def _overlay(model: BaseModel, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -213,6 +369,27 @@ def _conflicts(arch: Arch) -> Iterator[tuple[tuple[str, ...], str]]:
             f"an {matrix.dtype} array cannot multiply {matrix.weight_dtype} weights. "
             "Make matrix.weight_dtype an integer type, or set it to null.",
         )
+    if matrix.dtype == "mxfp8" and matrix.weight_type != "mxfp8":
+        yield (
+            ("matrix.weight_dtype", "matrix.dtype"),
+            f"an mxfp8 array takes only mxfp8 weights, not {matrix.weight_dtype}. Set matrix.weight_dtype to null.",
+        )
+    if matrix.dtype == "fp8" and matrix.weight_type == "mxfp8":
+        yield (
+            ("matrix.weight_dtype", "matrix.dtype"),
+            "an fp8 array cannot hold the range of mxfp8 weights. Set matrix.dtype to mxfp8, bf16, fp16 or fp32.",
+        )
+    if matrix.sparsity and matrix.dataflow == "is":
+        yield (
+            ("matrix.sparsity", "matrix.dataflow"),
+            f"an input-stationary array cannot skip weights, as {matrix.sparsity} asks. "
+            "Set matrix.dataflow to ws or os, or matrix.sparsity to null.",
+        )
+    if matrix.sparsity and matrix.weight_type == "mxfp8":
+        yield (
+            ("matrix.sparsity", "matrix.weight_dtype", "matrix.dtype"),
+            f"mxfp8 weights cannot be {matrix.sparsity} sparse. Choose another type, or set matrix.sparsity to null.",
+        )
     if vector.ports > vector.slots:
         yield (
             ("vector.memory_ports", "vector.slots"),
@@ -228,11 +405,16 @@ def _conflicts(arch: Arch) -> Iterator[tuple[tuple[str, ...], str]]:
             f"{dma.bandwidth_gb_s:g} GB/s is more than the {highest:g} that {dma.memory} offers. "
             f"Lower dma.bandwidth_gb_s, {choice}or raise coefficients.{dma.memory}_max_gb_s.",
         )
+    try:
+        if arch.area_model and not 0 < arch.area_mm2 < math.inf:
+            yield (AREA_MODEL,), f"the whole chip has an area of {arch.area_mm2:g} mm2. Make it finite and above 0."
+    except NoArea as error:
+        yield (f"{AREA_MODEL}.{error.part}",), error.text
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _plain(inner) for name, inner in value.items()}
+        return {name: _plain(inner) for name, inner in value.items() if inner != {}}
     if isinstance(value, tuple):
         return list(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -243,7 +425,14 @@ def _yaml_lines(data: Mapping[str, Any], indent: str) -> Iterator[str]:
         if isinstance(value, dict):
             yield f"{indent}{name}:\n"
             yield from _yaml_lines(value, indent + "  ")
-        elif name == "name":
-            yield f"name: {json.dumps(value, ensure_ascii=not value.isprintable())}\n"
+        elif name == "bundles" and isinstance(value, list):
+            yield f"{indent}{name}:\n"
+            yield from (f"{indent}  - {_quoted(bundle)}\n" for bundle in value)
+        elif isinstance(value, str) and (name == "name" or not re.fullmatch(r"[a-z][a-z0-9]*", value)):
+            yield f"{indent}{name}: {_quoted(value)}\n"
         else:
             yield f"{indent}{name}: {json.dumps(value).replace(chr(34), '')}\n"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=not text.isprintable())

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from codesign import quantities
-from codesign.arch import KEYS, Arch, canonical_key
-from codesign.errors import CodesignError, InfeasibleError
+from codesign.arch import Arch, canonical_key
+from codesign.arch.spec import apply, is_section
+from codesign.errors import CodesignError
 from codesign.explore.schema import Range, Tie
 from codesign.explore.space import Axis, Space, canonical, is_number
 from codesign.explore.spec import BATCH, COMPILER, compiler_options, is_arch_key
 from codesign.quantities import show
-from codesign.specfile import Document, fold, suggest
+from codesign.specfile import Document, fold, sentence, suggest
 
 MAX_VALUES = 10_000
 
@@ -30,14 +31,16 @@ _UNITS: dict[str, Mapping[str, float]] = {
     "_nm": quantities.NM,
     "bytes": quantities.BYTES,
     "bytes_per_cycle": quantities.BYTES,
+    "_um2": quantities.UM2,
+    "_mm2": quantities.MM2,
+    "_pj": quantities.PJ,
     "efficiency": quantities.SHARE,
 }
-_SECTIONS = {key.rsplit(".", depth)[0] for key in KEYS for depth in range(1, key.count(".") + 1)} | {"compiler"}
 
 
 def read_space(space: Document, arch: Arch) -> Space:
     entries: dict[str, Document] = {}
-    for key, entry in _entries(space, ""):
+    for key, entry in _entries(space, "", arch):
         if key in entries:
             raise entry.error((), f"duplicate key, first set in {entries[key].place()}. Keep one of them.")
         entries[key] = entry
@@ -56,17 +59,17 @@ def read_space(space: Document, arch: Arch) -> Space:
     return Space(tuple(axes.values()))
 
 
-def _entries(section: Document, prefix: str) -> Iterator[tuple[str, Document]]:
+def _entries(section: Document, prefix: str, arch: Arch) -> Iterator[tuple[str, Document]]:
     """Each key with its values. Keys may be dotted, or nested as in an architecture file."""
     for written in section.data:
         key, entry = prefix + fold(str(written)), section.part(written)
-        if key in _SECTIONS and isinstance(entry.data, Mapping):
-            yield from _entries(entry, f"{key}.")
+        if (is_section(key) or f"{key}." == COMPILER) and isinstance(entry.data, Mapping):
+            yield from _entries(entry, f"{key}.", arch)
         else:
-            yield _known(key, entry), entry
+            yield _known(key, entry, arch), entry
 
 
-def _known(key: str, entry: Document) -> str:
+def _known(key: str, entry: Document, arch: Arch) -> str:
     if key == "name":
         raise entry.error((), "is a label, and changes no design. Remove it.")
     if key.startswith(COMPILER):
@@ -75,9 +78,9 @@ def _known(key: str, entry: Document) -> str:
             raise entry.error((), f"unknown compiler option. {suggest(key, names)}")
     elif key != BATCH:
         try:
-            return canonical_key(key)
+            return canonical_key(key, arch)
         except CodesignError as error:
-            near_batch = suggest(key, [BATCH]).endswith("?") or BATCH in key
+            near_batch = suggest(key, [BATCH]).endswith("?") or BATCH in key.partition(".")[0]
             raise entry.error((), f"unknown key. Did you mean {BATCH!r}?" if near_batch else str(error)) from None
     return key
 
@@ -140,25 +143,13 @@ def _checked(key: str, value: Any, entry: Document, arch: Arch) -> Any:
     """The value as the design will hold it: `2 MB` is 2048."""
     try:
         if is_arch_key(key):
-            value = _arch_value(key, value, arch)
+            # It need not go with the base design, since it may with other swept values.
+            value = apply(arch, Document({key: value}, ""), feasible=False).get(key)
         elif key != BATCH:
             name = key.removeprefix(COMPILER)
             value = compiler_options({name: value})[name]
         elif (value := quantities.whole(value)) < 1:
             raise ValueError(f"{value} is too small. It must be 1 or more")
     except (CodesignError, ValueError) as error:
-        text = str(error).removeprefix(f"{key}: ")
-        raise entry.error((), text if text.endswith((".", "?")) else f"{text}.") from None
+        raise entry.error((), sentence(str(error).removeprefix(f"{key}: "))) from None
     return list(value) if isinstance(value, tuple) else quantities.number(value) if is_number(value) else value
-
-
-def _arch_value(key: str, value: Any, arch: Arch) -> Any:
-    try:
-        return arch.replace({key: value}).get(key)
-    except InfeasibleError:
-        # It does not go with the base design, but may with other swept values. Its own section can still read it.
-        section, _, name = key.rpartition(".")
-        model: Any = arch
-        for part in filter(None, section.split(".")):
-            model = getattr(model, part)
-        return getattr(type(model).model_validate({name: value}), name)

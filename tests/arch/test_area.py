@@ -16,7 +16,7 @@ RESOURCES = {
     "cores": COUNTS,
     "matrix.rows": COUNTS,
     "matrix.cols": COUNTS,
-    "matrix.dtype": ["int4", "int8", "fp8", "bf16", "fp16", "fp32"],
+    "matrix.dtype": ["int4", "int8", "fp8", "mxfp8", "bf16", "fp16", "fp32"],
     "matrix.weight_dtype": [None, "int4"],
     "matrix.accumulator_rows": COUNTS,
     "matrix.overlap": [False, True],
@@ -34,6 +34,7 @@ RESOURCES = {
     "dma.bursts_in_flight": COUNTS,
 }
 CHOICES = {"matrix.dataflow": ["ws", "os"], "dma.burst_bytes": [16, 64], "dma.memory": ["lpddr4", "hbm2"]}
+CHOICES["matrix.sparsity"] = [None, "1:2", "2:4", "1:4", "4:8"]
 
 
 def test_every_key_is_priced_or_known_to_be_free():
@@ -54,6 +55,16 @@ def test_more_of_a_resource_always_costs_more_area(name, key):
 def test_a_null_is_charged_at_its_resolved_value():
     resolved = {"vector.memory_ports": 2, "scratchpad.bytes_per_cycle": 336, "dma.bursts_in_flight": 25}
     assert EDGE.replace(resolved | {"matrix.weight_dtype": "int8"}).area_breakdown == EDGE.area_breakdown
+
+
+def test_sparse_and_block_scaled_arrays_worked_on_paper():
+    plain = EDGE.replace({"node_nm": 45, "matrix.overlap": False, "matrix.pack_taps": False})
+    sparse = plain.replace({"matrix.sparsity": "2:8"})
+    added_um2 = 8 * 8 * 1.2 + 3 * 7.3 + (4 - 1) * 8 * 7.3  # a multiplexer, an index, and four activations for one
+    assert sparse.area_breakdown["matrix"] - plain.area_breakdown["matrix"] == pytest.approx(1024 * added_um2 * 2.4e-6)
+    assert sparse.scratchpad_bytes_per_cycle == 32 * 4 + 32 + 2 * 32 * 4 + 16
+    scaled = plain.replace({"matrix.dtype": "mxfp8"})
+    assert scaled.area_breakdown["matrix"] == pytest.approx(1024 * (900 + 180 + (8 + 8 + 32) * 7.3) * 2.4e-6)
 
 
 def test_areas_worked_on_paper():
@@ -92,9 +103,10 @@ def test_energy_worked_on_paper():
 def test_every_coefficient_has_a_source_and_an_effect():
     activity = Activity(*[1.0] * len(dataclasses.fields(Activity)))
     kinds = zip(MEMORIES, itertools.cycle(DTYPE_BITS), [5, 6, 8, 12, 17, 24, 30, 45, 45], strict=False)
-    common = {"matrix.output_stage": True, "matrix.weight_dtype": "int4", "dma.bandwidth_gb_s": 1}
+    common = {"matrix.output_stage": True, "dma.bandwidth_gb_s": 1}
     common["matrix.accumulator_rows"] = 16
     archs = [EDGE.replace({"dma.memory": m, "matrix.dtype": d, "node_nm": n} | common) for m, d, n in kinds]
+    archs.append(EDGE.replace({"matrix.weight_dtype": "int4"}))
 
     def figures(changes):
         return [(a.area_mm2, energy_breakdown(a, activity)) for a in (arch.replace(changes) for arch in archs)]

@@ -44,6 +44,12 @@ def test_nulls_follow_what_they_depend_on():
     assert (narrow.scratchpad_bytes_per_cycle, narrow.scratchpad_demand) == (64, wide.scratchpad_demand)
 
 
+@pytest.mark.parametrize(("written", "parts"), [(None, (1, 1, 0)), ("2:4", (2, 4, 2)), (" 3 : 16", (3, 16, 4))])
+def test_sparsity(written, parts):
+    matrix = EDGE.replace({"matrix.sparsity": written}).matrix
+    assert (matrix.kept, matrix.group, matrix.index_bits) == parts
+
+
 def test_dram_rates_in_cycles():
     arch = EDGE.replace({"clock_mhz": 500, "dma.efficiency": 0.5})
     assert (arch.dram_bytes_per_cycle, arch.dram_latency_cycles) == (16, 50)
@@ -75,7 +81,12 @@ def test_yaml_and_dict_round_trip(tmp_path, name):
         ({"matrix.rows": None}, "Write a whole number"),
         ({"matrix.rows": [8, 16]}, "not a number"),
         ({"matrix.overlap": "maybe"}, "true or false"),
-        ({"matrix.dtype": "mxfp8"}, "not built yet"),
+        ({"matrix.sparsity": 124}, "is a number, not N:M. Write it in quotes"),
+        ({"matrix.sparsity": "2/4"}, "is not N:M"),
+        ({"matrix.sparsity": {"2": 4}}, "is not N:M"),
+        ({"matrix.sparsity": "4:4"}, "0 < N < M"),
+        ({"matrix.sparsity": "0:4"}, "0 < N < M"),
+        ({"matrix.sparsity": "2:6"}, "M is 2, 4, 8 or 16"),
         ({"scratchpad.size_kb": -1}, "too small"),
         ({"scratchpad.size_kb": None}, "Write a (whole )?number"),
         ({"dma.bandwidth_gb_s": float("inf")}, "not a finite number"),
@@ -97,6 +108,12 @@ def test_bad_values(changes, message):
     [
         ({"matrix.weight_dtype": "bf16"}, {"matrix.dtype": "fp32"}),
         ({"matrix.weight_dtype": "fp8"}, {"matrix.dtype": "bf16"}),
+        ({"matrix.weight_dtype": "mxfp8"}, {"matrix.dtype": "bf16"}),
+        ({"matrix.weight_dtype": "mxfp8", "matrix.dtype": "fp8"}, {"matrix.dtype": "mxfp8"}),
+        ({"matrix.weight_dtype": "int4", "matrix.dtype": "mxfp8"}, {"matrix.weight_dtype": None}),
+        ({"matrix.sparsity": "2:4", "matrix.dataflow": "is"}, {"matrix.dataflow": "os"}),
+        ({"matrix.sparsity": "2:4", "matrix.dtype": "mxfp8"}, {"matrix.dtype": "fp8"}),
+        ({"matrix.sparsity": "2:4", "matrix.dtype": "bf16", "matrix.weight_dtype": "mxfp8"}, {"matrix.sparsity": None}),
         ({"vector.memory_ports": 5}, {"vector.slots": 5}),
         ({"dma.bandwidth_gb_s": 900}, {"dma.memory": "hbm2"}),
         ({"dma.bandwidth_gb_s": 900}, {"coefficients.lpddr4_max_gb_s": 900}),
