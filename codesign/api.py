@@ -17,7 +17,7 @@ from codesign.errors import CodesignError
 from codesign.frontend import Workload, load_workload
 from codesign.ir.constant import NOTHING, Supplied
 from codesign.ir.graph import Graph
-from codesign.ir.kernel import Storage
+from codesign.ir.types import Format
 from codesign.isa.program import Program
 from codesign.lowering import Kernels, Types, lower
 from codesign.mapping.options import Options
@@ -66,16 +66,16 @@ def program_for(
 ) -> Program:
     plan = plan_for(net, arch, options)
     if calibration is not None:
-        supplied = {**supplied, **calibrate(net.graph, plan.kernels.ranges, calibration, supplied)}
+        supplied = {**supplied, **calibrate(plan.kernels.graph, plan.kernels.ranges, calibration, supplied)}
     elif plan.kernels.ranges:
-        supplied = {**_stated(net.graph, plan.kernels), **supplied}
+        supplied = {**_stated(plan.kernels), **supplied}
     facts = {"macs": net.macs, "samples": net.samples, "bound_cycles": _bound_cycles(plan, net)}
     return replace(link(plan, net.name), supplied=dict(supplied), **facts)  # type: ignore[arg-type]
 
 
-def _stated(graph: Graph, kernels: Kernels) -> dict[str, np.ndarray]:
+def _stated(kernels: Kernels) -> dict[str, np.ndarray]:
     if kernels not in _STATED:
-        _STATED[kernels] = stated_ranges(graph, kernels.ranges)
+        _STATED[kernels] = stated_ranges(kernels.graph, kernels.ranges)
     return _STATED[kernels]
 
 
@@ -109,8 +109,9 @@ def _check_kinds(net: object, arch: object) -> None:
 
 def kernels_for(net: Workload, arch: Arch, options: Options) -> Kernels:
     _check_kinds(net, arch)
-    types = Types(cast(Storage, arch.matrix.dtype), cast(Storage, arch.matrix.weight_type))
-    key = (types, options.epilogues, options.layouts, options.in_place, options.reorder)
+    matrix = arch.matrix
+    types = Types(matrix.dtype, cast(Format, matrix.weight_type), matrix.kept, matrix.group)
+    key = (types, options.epilogues, options.layouts, options.in_place, options.reorder, options.wide)
     known = _LOWERED.setdefault(net.graph, {})
     if key not in known:
         known[key] = lower(net.graph, *key)

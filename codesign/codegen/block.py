@@ -14,7 +14,8 @@ import numpy as np
 
 from codesign.codegen import expand as x
 from codesign.codegen.waits import derive_block_waits
-from codesign.ir.kernel import BITS, Buffer, HostFunction
+from codesign.ir.kernel import Buffer, HostFunction
+from codesign.ir.types import BITS
 from codesign.isa import layout as isa
 from codesign.isa.program import Block
 from codesign.isa.routine import Routine
@@ -106,7 +107,8 @@ class _Emitter:
                 row[isa.WINDOW_STEPS + window * isa.AXES + dim.axis] = dim.step
                 if dim.tap >= 0:
                     row[isa.WINDOW_STEPS + window * isa.AXES + dim.tap] = dim.dilation
-                row[isa.FILL], window = self.nest.reducer == "max", window + 1
+                row[isa.FILL] = self.nest.reducer == "max" or (pattern.fill and isa.ZERO_POINTS + pattern.fill)
+                window += 1
             else:
                 row[isa.STRIDES + dim.axis] = pitch
         self.streams.append(row)
@@ -143,7 +145,11 @@ class _Emitter:
         first = len(self.streams)
         for o in (0, 1, self.count):
             self._computed(o, o == self.count)
-        stage = []
+        sides, stage = [], []
+        for o in self.nest.sides:
+            sides.append(o and len(self.streams) - first)
+            if o:
+                self._computed(o)
         for term in (stage_terms(self.nest) or ()) if staged else ():
             if term.op == "number":
                 stage += [-1, int(np.float32(term.value).view(np.int32))]
@@ -153,7 +159,7 @@ class _Emitter:
         if staged:
             self._computed(self.nest.output, True)
         form = self._form(isa.MATRIX, first, when, roles=[_ROLES[role] for role in self.nest.roles] or [isa.ROW])
-        form[isa.STAGE : isa.STAGE + len(stage)] = stage
+        form[isa.LEFT_SCALES : isa.ROLES], form[isa.STAGE : isa.STAGE + len(stage)] = sides, stage
 
     def _vector(self, walk: Walk, when: int) -> None:
         first = len(self.streams)

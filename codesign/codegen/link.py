@@ -10,7 +10,8 @@ from codesign.codegen import waits as w
 from codesign.codegen.block import Relocatable, host_block, instruction_bound, make_block
 from codesign.codegen.dram import DramMap, allocate_dram
 from codesign.errors import InfeasibleError
-from codesign.ir.kernel import BITS, Binding, Buffer
+from codesign.ir.kernel import Binding, Buffer
+from codesign.ir.types import BITS
 from codesign.isa import layout as isa
 from codesign.isa.program import BLOCK, CORE, COUNT, FIRST_BINDING, Image, Port, Program, call_positions
 from codesign.mapping.plan import Plan, Step
@@ -136,9 +137,8 @@ def _waits_between(
 def _port(binding: Binding, dram: DramMap) -> Port:
     buffer = binding.buffer
     address = dram.addresses[buffer] * 8 + binding.offset * BITS[buffer.type]
-    return Port(
-        address, isa.TYPE_NAMES.index(buffer.type), binding.shape, binding.strides, binding.dtype, binding.scale
-    )
+    type = isa.TYPE_NAMES.index(buffer.type)
+    return Port(address, type, binding.shape, binding.strides, binding.dtype, binding.scale, binding.zero)
 
 
 def _images(space: int, addresses: dict[Buffer, int]) -> list[Image]:

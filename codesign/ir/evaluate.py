@@ -68,6 +68,8 @@ def apply(node: Node, args: Sequence[np.ndarray], supplied: Supplied = NOTHING) 
                 return args[0][tuple(slice(start, start + step * count, step) for start, step, count in spans)]
             case ops.Broadcast():
                 return np.broadcast_to(args[0], op.dims)
+            case ops.Regrid():
+                return args[0] * np.float64(op.factor) + op.shift
             case ops.Concat():
                 return np.concatenate(args, op.axis)
             case ops.Pad():
@@ -77,9 +79,9 @@ def apply(node: Node, args: Sequence[np.ndarray], supplied: Supplied = NOTHING) 
             case ops.Reduce():
                 return np.asarray(_REDUCERS[op.reducer](args[0], axis=op.axes, keepdims=True))  # type: ignore[operator]
             case ops.MatMul():
-                return args[0] @ args[1]
+                return _scaled(args, -1) @ args[1]
             case ops.Conv():
-                return _conv(args[0], args[1], op, node.shape)
+                return _conv(_scaled(args, 1), args[1], op, node.shape)
             case ops.Pool():
                 fold, fill = (np.add, 0.0) if op.reducer == "add" else (np.maximum, -np.inf)
                 result = np.full(node.shape, fill, np.float32)
@@ -89,6 +91,11 @@ def apply(node: Node, args: Sequence[np.ndarray], supplied: Supplied = NOTHING) 
             case ops.Host():
                 return op.function(*args)
     raise ValueError(f"{node} has no value of its own")
+
+
+def _scaled(args: Sequence[np.ndarray], axis: int) -> np.ndarray:
+    x = args[0]
+    return x if len(args) == 2 else x * np.repeat(args[2], x.shape[axis] // args[2].shape[axis], axis)
 
 
 def _gather(node: Node, table: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:

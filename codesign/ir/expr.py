@@ -7,11 +7,14 @@ they compare and hash by identity however deep they are.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+
+from codesign.ir.traversal import post_order
 
 
 def _on_floats(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,6 +49,8 @@ OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "floor": (1, _on_floats(np.floor)),
     "ceil": (1, _on_floats(np.ceil)),
     "round": (1, _on_floats(np.rint)),  # halves go to the even neighbour
+    # The nearest multiple of a scale, from `low` to `high` times it. The last three arguments are numbers.
+    "snap": (4, _on_floats(lambda x, scale, low, high: np.clip(np.rint(x / scale), low, high) * scale)),
     "to_float": (1, _on_floats(np.positive)),
     "to_int": (1, _on_integers(np.positive)),  # towards zero
     "iadd": (2, _on_integers(np.add)),
@@ -117,18 +122,9 @@ class Expr:
     def __neg__(self) -> Expr:
         return apply("neg", self)
 
-    def walk(self) -> Iterator[Expr]:
+    def walk(self) -> list[Expr]:
         """Each distinct subexpression once, arguments before their uses."""
-        seen: set[Expr] = set()
-        stack = [(self, False)]
-        while stack:
-            expr, ready = stack.pop()
-            if ready:
-                yield expr
-            elif expr not in seen:
-                seen.add(expr)
-                stack.append((expr, True))
-                stack += [(arg, False) for arg in reversed(expr.args)]
+        return post_order([self], attrgetter("args"))
 
     def operands(self) -> list[int]:
         """The indices of the operands that it reads, in order of first use."""
@@ -136,9 +132,13 @@ class Expr:
 
     def substitute(self, replace: Callable[[Expr], Expr]) -> Expr:
         """The same operations over `replace(leaf)` for every leaf that is not a number."""
+        return self.rewrite(lambda e: e if e.args or e.op == "number" else replace(e))
+
+    def rewrite(self, rule: Callable[[Expr], Expr]) -> Expr:
+        """`rule` of every subexpression, whose arguments have been through it already."""
         done: dict[Expr, Expr] = {}
         for e in self.walk():
-            done[e] = Expr(e.op, tuple(done[a] for a in e.args)) if e.args else e if e.op == "number" else replace(e)
+            done[e] = rule(Expr(e.op, tuple(done[a] for a in e.args)) if e.args else e)
         return done[self]
 
     def evaluate(self, operands: Sequence[np.ndarray]) -> np.ndarray:

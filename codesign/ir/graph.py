@@ -6,10 +6,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
 from codesign.ir.ops import Constant, Conv, Input, Kind, MatMul, Op, Shape
+from codesign.ir.traversal import post_order
+from codesign.ir.types import Format, Steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +25,9 @@ class Node:
     sources: tuple[str, ...] = ()  # the source model's nodes that it stands for
     # The source model's MACs that a Conv or MatMul does, where they are not its own: legalisation can add zeros.
     source_macs: int | None = None
+    # Lowering sets these, where a tensor is not stored as the design's other activations are. Views inherit them.
+    storage: Format | None = None
+    steps: Steps | None = None
     shape: Shape = field(init=False)
 
     def __post_init__(self) -> None:
@@ -94,15 +100,4 @@ class Graph:
 
 
 def topological(roots: Iterable[Node]) -> tuple[Node, ...]:
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack = [(node, False) for node in reversed(list(roots))]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack += [(x, False) for x in reversed(node.inputs)]
-    return tuple(order)
+    return tuple(post_order(roots, attrgetter("inputs")))

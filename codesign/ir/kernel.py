@@ -12,12 +12,12 @@ import numpy as np
 
 from codesign.ir.constant import Data
 from codesign.ir.expr import Expr
-
-Storage = Literal["fp32", "int32", "int8", "int4", "fp16", "bf16", "fp8"]
-BITS: dict[str, int] = {"fp32": 32, "int32": 32, "int8": 8, "int4": 4, "fp16": 16, "bf16": 16, "fp8": 8}
+from codesign.ir.types import BITS, Storage
 
 # From what was supplied and the stored numbers of whole buffers: the output's, and whether they stay on the host.
 HostFunction = Callable[..., tuple[np.ndarray, bool]]
+
+UNPACK = "unpack"  # in a product's term: the weight at this place of its group, from those kept and their mask
 
 # What an axis of a product is. `channel` is the batch of a depthwise convolution, which an array may take side by side.
 Role = Literal["batch", "row", "column", "depth", "channel"]
@@ -64,6 +64,7 @@ class Access(NamedTuple):
     buffer: Buffer
     offset: int
     dims: tuple[Dim, ...]
+    fill: int = 0  # what padding reads as: the zero point. Under a maximum it takes no part.
 
     def __str__(self) -> str:
         terms = [str(self.offset)] if self.offset else []
@@ -84,7 +85,8 @@ class Kernel:
     """`output = result(inputs, REDUCED)` at each point of the first `parallel` axes.
 
     REDUCED folds `term(inputs)` over the other axes. A product has `roles`, and its term is input 0 times input 1.
-    In a gather, input 0 is the table and input 1 the indices.
+    Either may be multiplied by the scales of its blocks, and input 1 may be `unpack(kept weights, their mask)`; the
+    last axis then runs through one block or group. In a gather, input 0 is the table and input 1 the indices.
     """
 
     name: str
@@ -136,3 +138,4 @@ class Binding:
     strides: tuple[int, ...]
     dtype: np.dtype
     scale: Data | None  # the value of one step, where the buffer is quantised
+    zero: int = 0  # the stored number that stands for 0

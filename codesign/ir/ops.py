@@ -72,13 +72,16 @@ class Window:
 
 @dataclass(frozen=True)
 class Conv(Op):
-    """x[N, C, H, W] with w[K, C / groups, R, S], padded with zeros. Either may be an activation. Floats only."""
+    """x[N, C, H, W] with w[K, C / groups, R, S], padded with zeros. Either may be an activation. Floats only.
+
+    A third input, which only lowering adds, scales x in blocks of its channels.
+    """
 
     window: Window
     groups: int = 1
 
     def shape(self, *inputs: Shape) -> Shape:
-        x, w = inputs
+        x, w = inputs[:2]
         positions = self.window.positions(x)
         _require(len(w) == 4 and w[2:] == self.window.size, f"weights {list(w)} do not match the window")
         _require(
@@ -90,10 +93,13 @@ class Conv(Op):
 
 @dataclass(frozen=True)
 class MatMul(Op):
-    """a[..., M, K] by b[..., K, N], of equal rank; batch dimensions of size 1 broadcast. Floats only."""
+    """a[..., M, K] by b[..., K, N], of equal rank; batch dimensions of size 1 broadcast. Floats only.
+
+    A third input, which only lowering adds, scales a in blocks along K.
+    """
 
     def shape(self, *inputs: Shape) -> Shape:
-        a, b = inputs
+        a, b = inputs[:2]
         _require(len(a) == len(b) >= 2 and a[-1] == b[-2], f"cannot multiply {list(a)} by {list(b)}")
         return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
 
@@ -186,6 +192,17 @@ class Broadcast(View):
         fits = len(x) == len(self.dims) and all(n in (1, m) for n, m in zip(x, self.dims, strict=True))
         _require(fits, f"cannot broadcast {list(x)} to {list(self.dims)}")
         return self.dims
+
+
+@dataclass(frozen=True)
+class Regrid(View):
+    """x * factor + shift, for a quantised tensor: the same stored numbers, read with other steps. Lowering makes it."""
+
+    factor: float
+    shift: float
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return inputs[0]
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,7 @@ class _Writer:
             strides=tuple(map(int, port.strides)),
             dtype=port.dtype.name,
             scale=None if scale is None else self._array(scale, "float64"),
+            zero=port.zero,
         )
 
     def _image(self, image: Image, values: np.ndarray | None) -> ImageEntry:
@@ -228,7 +229,7 @@ class _Reader:
             fits = all(n in (1, m) for n, m in zip(values.shape[::-1], entry.shape[::-1], strict=False))
             require(fits and values.ndim <= len(entry.shape), "a scale does not have the shape of its input or output")
             scale = self._absent or Literal(values)
-        return Port(entry.address, entry.type, entry.shape, entry.strides, _PORT_DTYPES[entry.dtype], scale)
+        return Port(entry.address, entry.type, entry.shape, entry.strides, _PORT_DTYPES[entry.dtype], scale, entry.zero)
 
     def _image(self, entry: ImageEntry) -> Image:
         data: Data | None = self._absent

@@ -47,6 +47,7 @@ class PortEntry(Entry):
     strides: Shape
     dtype: str
     scale: ArrayEntry | None
+    zero: Annotated[int, Field(strict=True)]
 
 
 class ImageEntry(Entry):

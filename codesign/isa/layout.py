@@ -13,6 +13,8 @@ and it is padding, which reads as FILLS[FILL] and touches no memory, unless 0 <=
 
 import numpy as np
 
+from codesign.jit import jit_leaf
+
 AXES = 8
 WINDOWS = 2
 
@@ -26,11 +28,14 @@ DRAM, SCRATCHPAD, ACCUMULATOR = range(3)
 SPACE_NAMES = ("dram", "spad", "acc")
 
 # Element types. A store converts: it rounds to nearest even, and integers, fp8 (e4m3fn) and fp16 saturate.
-FP32, INT32, INT8, INT4, FP16, BF16, FP8 = range(7)
-TYPE_NAMES = ("fp32", "int32", "int8", "int4", "fp16", "bf16", "fp8")
-TYPE_BITS = np.array([32, 32, 8, 4, 16, 16, 8])
+# e8m0 is a power of two, the scale of a block; a store rounds down to one.
+FP32, INT32, INT8, INT4, FP16, BF16, FP8, E8M0 = range(8)
+TYPE_NAMES = ("fp32", "int32", "int8", "int4", "fp16", "bf16", "fp8", "e8m0")
+TYPE_BITS = np.array([32, 32, 8, 4, 16, 16, 8, 8])
 
-FILLS = np.array([0.0, -np.inf])
+# What padding can read as: 0, -inf, or from ZERO_POINTS - 128 on, any int8.
+FILLS = np.array([0.0, -np.inf, *range(-128, 128)])
+ZERO_POINTS = 130
 
 # Roles of a matrix instruction's axes. Both operands and the result move along BATCH and CHANNEL axes; the array
 # takes a batch one at a time, and the channels of a depthwise convolution side by side.
@@ -57,7 +62,7 @@ OPERAND_WIDTH = ORIGIN + WINDOWS
 
 # forms. The streams are, in order:
 #   load, store   source, destination; a gathering load has its indices as a third
-#   matrix        left, right, result; with the output stage, then its inputs and its destination
+#   matrix        left, right, result; then any block scales or mask; with the output stage, its inputs and destination
 #   host          (on the store queue) the whole buffers that the host reads, and the one that it writes
 #   vector        the routine's inputs, its output, and its spill area if it has one
 QUEUE = 0
@@ -66,7 +71,10 @@ STREAM_COUNT = 2
 ROUTINE = 3  # of a vector instruction, its index in the block's routines; of the host's, 0; else -1
 LANE_AXIS = 4  # of a vector instruction; of a gathering load, the axis that goes through the indices
 TABLE_ROWS = 5  # of a gathering load: how many rows its indices may name
-ROLES = 6
+# Of a matrix instruction: the stream, or 0 for none, of each operand's block scales, and of the mask that tells which
+# weights of each group the right operand packs. The last DEPTH axis runs through one group.
+LEFT_SCALES, RIGHT_SCALES, MASK = 6, 7, 8
+ROLES = 9
 # The output stage gives min(max(result * scale + bias, low), high). Each of the four takes two columns: a stream and
 # an element of it, or -1 and the bits of an fp32 number.
 STAGE = ROLES + AXES
@@ -85,3 +93,9 @@ WINDOW_PITCH = WINDOW_LIMIT + WINDOWS
 STRIDES = WINDOW_PITCH + WINDOWS
 WINDOW_STEPS = STRIDES + AXES
 STREAM_WIDTH = WINDOW_STEPS + WINDOWS * AXES
+
+
+@jit_leaf
+def product_streams(form: np.ndarray) -> int:
+    """How many streams of a matrix instruction come before those of its output stage."""
+    return max(2, form[LEFT_SCALES], form[RIGHT_SCALES], form[MASK]) + 1

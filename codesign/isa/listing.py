@@ -72,8 +72,13 @@ def _instructions(block: Block, routines: dict[Routine, int]) -> Iterator[str]:
 def _action(block: Block, row: np.ndarray, regions: list[str], routines: dict[Routine, int]) -> str:
     form = block.forms[row[isa.FORM]]
     if form[isa.QUEUE] == isa.MATRIX:
-        product = f"{regions[2]} {'+=' if row[isa.ACCUMULATE] else '='} {regions[0]} @ {regions[1]}"
-        return f"{product}; {regions[-1]} = stage({', '.join(regions[2:-1])})" if len(regions) > 3 else product
+        left, right, sums = regions[:3]
+        left = f"scaled({left}, {regions[form[isa.LEFT_SCALES]]})" if form[isa.LEFT_SCALES] else left
+        right = f"scaled({right}, {regions[form[isa.RIGHT_SCALES]]})" if form[isa.RIGHT_SCALES] else right
+        right = f"sparse({right}, {regions[form[isa.MASK]]})" if form[isa.MASK] else right
+        product = f"{sums} {'+=' if row[isa.ACCUMULATE] else '='} {left} @ {right}"
+        staged = regions[isa.product_streams(form) :]
+        return f"{product}; {staged[-1]} = stage({', '.join([sums, *staged[:-1]])})" if staged else product
     if form[isa.QUEUE] == isa.VECTOR:
         routine = block.routines[form[isa.ROUTINE]]
         spills = f" spilling to {regions[-1]}" if routine.spill_slots else ""

@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from codesign.ir.constant import NOTHING, Data, Supplied
-from codesign.isa.layout import BF16, FP8, FP16, FP32, INT4, INT8, INT32, TYPE_BITS
+from codesign.isa.layout import BF16, E8M0, FP8, FP16, FP32, INT4, INT8, INT32, TYPE_BITS
 
 _DTYPES = {
     FP32: np.dtype("<f4"),
@@ -17,6 +17,7 @@ _DTYPES = {
     FP16: np.dtype("<f2"),
     BF16: np.dtype(ml_dtypes.bfloat16),
     FP8: np.dtype(ml_dtypes.float8_e4m3fn),
+    E8M0: np.dtype(ml_dtypes.float8_e8m0fnu),
 }
 
 
@@ -30,6 +31,9 @@ def pack(values: np.ndarray, type: int) -> bytes:
         if type == FP32:
             return np.ravel(values).astype(_DTYPES[type]).tobytes()
         numbers = np.ravel(values).astype(np.float64)
+        if type == E8M0:
+            exponents = np.frexp(np.clip(np.abs(numbers), 2.0**-127, 2.0**127))[1] + 126
+            return np.where(np.isnan(numbers), 255, exponents).astype(np.uint8).tobytes()
         if type not in (INT32, INT8, INT4):
             return _rounded(numbers, type).astype(_DTYPES[type]).tobytes()
         limit = 2.0 ** (TYPE_BITS[type] - 1)

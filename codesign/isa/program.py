@@ -64,7 +64,7 @@ class Image(NamedTuple):
 
 
 class Port(NamedTuple):
-    """Where the caller puts an input or finds an output. Its value is the stored number times `scale`."""
+    """Where the caller puts an input or finds an output. Its value is the stored number, less `zero`, times `scale`."""
 
     address: int
     type: int
@@ -72,6 +72,7 @@ class Port(NamedTuple):
     strides: tuple[int, ...]  # in elements
     dtype: np.dtype
     scale: Data | None = None
+    zero: int = 0
 
 
 class Tables(NamedTuple):

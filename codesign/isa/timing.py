@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     DRAM_LATENCY,
     BURST,
     SCRATCHPAD_RATE,
-) = range(14)
+    DENSITY,
+) = range(15)
 WS, OS, IS = range(3)
 
 OUTPUT_STAGE_LATENCY = 4  # multiply, add, clamp and convert
@@ -51,6 +52,7 @@ def machine_table(arch: Arch) -> np.ndarray:
             arch.dram_latency_cycles,
             arch.dma.burst_bytes,
             rate if rate < arch.scratchpad_demand else np.inf,
+            1.0,  # for a product with pruned weights, the mapper sets the share that is kept
         ],
         np.float64,
     )
@@ -63,7 +65,7 @@ def matrix_passes(machine: np.ndarray, m: float, n: float, k: float, taps: float
     Returns the cycles for which it occupies the array, those from then until its last result is in the accumulator,
     and how often each element of the left operand, the right operand and the result passes through the array.
     """
-    rows, cols, dataflow = machine[ROWS], machine[COLS], machine[DATAFLOW]
+    rows, cols, dataflow, k = machine[ROWS], machine[COLS], machine[DATAFLOW], k * machine[DENSITY]
     if machine[PACK_TAPS]:
         taps = 1.0
     batch = 1.0

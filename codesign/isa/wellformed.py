@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from codesign.arch import Vector
+from codesign.arch import Arch, Vector
 from codesign.errors import ProgramError
 from codesign.isa import layout as isa
 from codesign.isa import program as p
@@ -48,7 +48,7 @@ def check_wellformed(program: p.Program) -> None:
     firsts = np.split(program.calls[order, p.FIRST_BINDING], edges)
     for number, (block, first) in enumerate(zip(blocks, firsts, strict=True)):
         with _place(f"block {number}"):
-            spans = _check_block(block, arch.vector.lanes)
+            spans = _check_block(block, arch)
             _within(first, 0, len(program.bindings) - block.slots, "a call's first binding")
             for (slot, space), (low, high) in spans.items():
                 bases = program.bindings[first + slot]
@@ -101,6 +101,7 @@ def _check_port(port: p.Port, dram_bits: int) -> None:
     _within(port.shape, 1, LARGEST, "a dimension")
     _within(port.strides, 0, LARGEST, "a stride")
     require(math.prod(port.shape) <= LARGEST, "it has too many elements")
+    _within(port.zero, -128, 127, "its zero point")
     length = 1 + sum((n - 1) * stride for n, stride in zip(port.shape, port.strides, strict=True))
     require(0 <= port.address <= dram_bits - length * int(TYPE_BITS[port.type]), "it lies outside the DRAM")
 
@@ -129,7 +130,7 @@ def _check_routine(routine: r.Routine, unit: Vector) -> None:
     r.check_routine(routine, unit)  # which also bounds the results that are in flight
 
 
-def _check_block(block: p.Block, lanes: int) -> Spans:
+def _check_block(block: p.Block, arch: Arch) -> Spans:
     instructions, forms = block.instructions, block.forms
     _check_table(instructions, isa.INSTRUCTION_WIDTH, "instructions", 0)
     _check_table(block.operands, isa.OPERAND_WIDTH, "operands", 0)
@@ -150,13 +151,14 @@ def _check_block(block: p.Block, lanes: int) -> Spans:
             _within(count, 1, len(block.streams), "its count of streams")
             _within(first, 0, len(block.streams) - count, "its first stream")
             streams = block.streams[first : first + count]
+            own = instructions[instructions[:, isa.FORM] == number]
             if form[isa.QUEUE] == isa.MATRIX:
-                _check_matrix(form, streams)
+                _check_matrix(form, streams, own[:, isa.EXTENTS :], arch)
             elif form[isa.QUEUE] == isa.VECTOR:
-                _check_vector(form, streams, block.routines, lanes)
+                _check_vector(form, streams, block.routines, arch.vector.lanes)
             else:
                 _check_transfer(form, streams)
-            _add_spans(spans, form, streams, instructions[instructions[:, isa.FORM] == number], block.operands)
+            _add_spans(spans, form, streams, own, block.operands)
     return spans
 
 
@@ -186,10 +188,18 @@ def _check_transfer(form: np.ndarray, streams: np.ndarray) -> None:
     _within(form[isa.ROUTINE], -1, -1, "a transfer's routine")
 
 
-def _check_matrix(form: np.ndarray, streams: np.ndarray) -> None:
+def _check_matrix(form: np.ndarray, streams: np.ndarray, extents: np.ndarray, arch: Arch) -> None:
     require(len(streams) >= 3, "a product has fewer than three streams")
     require(form[isa.TABLE_ROWS] == 0 and (streams[:, isa.SPACE] != isa.DRAM).all(), "a product reaches into DRAM")
-    require(streams[[2, -1], isa.WINDOW_LIMIT : isa.WINDOW_PITCH] == 0, "a product's result has a window")
+    sides = form[isa.LEFT_SCALES : isa.ROLES]
+    require((sides == 0) | ((sides >= 3) & (sides < len(streams))), "a product's scales or mask are no stream of it")
+    results = [2, -1] if len(streams) > isa.product_streams(form) else [2]
+    require(streams[results, isa.WINDOW_LIMIT : isa.WINDOW_PITCH] == 0, "a product's result has a window")
+    if form[isa.MASK]:
+        matrix, depths = arch.matrix, np.flatnonzero(form[isa.ROLES : isa.STAGE] == isa.DEPTH)
+        groups = len(depths) and (extents[:, depths[-1]] == matrix.group).all()
+        packs = streams[[1, form[isa.MASK]], isa.PACKED].tolist() == [matrix.kept, -(-matrix.group // 4)]
+        require(matrix.sparsity and groups and packs, "a product's weights are not as sparse as matrix.sparsity")
     _within(form[isa.ROLES : isa.STAGE], isa.BATCH, isa.CHANNEL, "a role")
     for stream, which in form[isa.STAGE :].reshape(-1, 2).tolist():
         _within(stream, -1, len(streams) - 1, "a stream of the output stage")

@@ -14,7 +14,12 @@ from codesign.lowering.build import build_copy, build_fused, build_host, build_p
 from codesign.lowering.fusion import fuse
 from codesign.lowering.layout import Copy, Place, assign_layouts
 from codesign.lowering.order import lifetimes, order_kernels
-from codesign.lowering.storage import Memory, Types
+from codesign.lowering.blocks import scale_blocks
+from codesign.lowering.constants import Constant, Stored
+from codesign.lowering.formats import Types
+from codesign.lowering.steps import keep_steps
+from codesign.lowering.storage import Memory, Use
+from codesign.lowering.wide import widen
 from codesign.lowering.strides import dense
 
 __all__ = ["Kernels", "Types", "lower"]
@@ -26,6 +31,11 @@ class Kernels:
     inputs: dict[str, Binding]
     outputs: dict[str, Binding]
     ranges: dict[str, Node]  # the tensors whose largest magnitude calibration must supply, under these names
+    # For the reference: the graph with its formats marked, where each stored node lies, and how constants are packed.
+    graph: Graph
+    tensors: dict[Node, Stored]
+    results: dict[str, Node]  # the stored node behind each output
+    constants: dict[Use, Constant]
 
     @cached_property
     def lifetimes(self) -> dict[Buffer, tuple[int, int]]:
@@ -63,7 +73,9 @@ def lower(
     layouts: bool = True,
     in_place: bool = True,
     reorder: bool = True,
+    wide: tuple[str, ...] = (),
 ) -> Kernels:
+    graph = scale_blocks(keep_steps(widen(graph, wide, types), types.activation), types)
     fused = fuse(graph, epilogues)
     layout = assign_layouts(graph, fused, layouts, in_place)
     memory = Memory(graph, fused, layout, types)
@@ -72,8 +84,8 @@ def lower(
         copies[copy.node].append(copy)
 
     def bind(port: Port, place: Place) -> Binding:
-        buffer, view, scale = memory.tensor(*place)
-        return Binding(buffer, view.offset, view.shape, view.strides, port.dtype, scale)
+        buffer, view, scale, zero = memory.tensor(*place, port.node)
+        return Binding(buffer, view.offset, view.shape, view.strides, port.dtype, scale, zero)
 
     inputs = {
         name: bind(port, layout.places.get(port.node) or Place(port.node, dense(port.node.shape)))
@@ -92,4 +104,12 @@ def lower(
     for kernel in kernels:
         kernel.check()
     outputs = {name: bind(port, layout.outputs[name]) for name, port in graph.outputs.items()}
-    return Kernels(order_kernels(kernels, reorder), inputs, outputs, memory.ranges)
+    tensors = {
+        node: memory.activation(node)
+        for node, place in layout.places.items()
+        if not memory.is_constant(node) and (place.store is node or not isinstance(node.op, ops.View))
+    }
+    copied = {name: store for name, (store, _) in layout.outputs.items() if store not in graph.users}
+    results = {name: copied.get(name, port.node) for name, port in graph.outputs.items()}
+    ordered = order_kernels(kernels, reorder)
+    return Kernels(ordered, inputs, outputs, memory.ranges, graph, tensors, results, memory.uses)

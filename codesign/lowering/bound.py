@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codesign.ir.kernel import BITS, Access, Buffer, Dim, Kernel
+from codesign.ir.kernel import UNPACK, Access, Buffer, Dim, Kernel
+from codesign.ir.types import BITS
 from codesign.lowering.causal import causal_mask
 
 
@@ -20,7 +21,7 @@ class Unavoidable(NamedTuple):
 
 
 def unavoidable(kernels: Sequence[Kernel]) -> Unavoidable:
-    """The MACs that are not on padding or masked, and the distinct bytes of the inputs, constants and outputs."""
+    """The MACs that are not on padding, masked or pruned, and the distinct bytes of the inputs, constants and outputs."""
     read: dict[Buffer, float] = defaultdict(float)
     written: dict[Buffer, float] = defaultdict(float)
     macs = 0.0
@@ -56,6 +57,8 @@ def _unmasked(kernels: Sequence[Kernel]) -> Iterator[tuple[Kernel, tuple[int, ..
 
 def _macs_off_padding(kernel: Kernel) -> float:
     macs = float(math.prod(kernel.extents))
+    if kernel.term and kernel.term.args[1].op == UNPACK:
+        macs *= kernel.inputs[1].dims[-1].size / kernel.extents[-1]
     for dim in kernel.inputs[0].dims:
         if dim.kind == "window":
             at = _positions(dim, kernel.extents)

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from codesign.ir import ops
-from codesign.ir.constant import Data, Derived, Literal, Supplied
+from codesign.ir.constant import Derived, Supplied
 from codesign.ir.evaluate import DTYPES
 from codesign.ir.expr import REDUCED, Expr, number, operand
 from codesign.ir.graph import Node
-from codesign.ir.kernel import Access, Dim, Kernel, Role
+from codesign.ir.kernel import UNPACK, Access, Dim, Kernel, Role
+from codesign.ir.types import BITS, Storage
+from codesign.lowering.constants import Constant, Packing, Stored
+from codesign.lowering.formats import block_of, depth_axis, elements_of, stored_as, weight_depth
 from codesign.lowering.fusion import Fused
 from codesign.lowering.layout import Copy
-from codesign.lowering.storage import Memory, Stored, seen
-from codesign.lowering.strides import Strided, dense
-
-Factor = Data | None  # a number to multiply by; None for 1
+from codesign.lowering.scaling import Dims, Offset, Operands, Root, Scaler, less_zero, times
+from codesign.lowering.storage import Memory
+from codesign.lowering.strides import Strided, seen
 
 
 def build_fused(fused: Fused, memory: Memory) -> Kernel:
-    kernel = _Builder(memory, fused.sink.shape, fused.sources)
+    kernel = _Builder(memory, fused.sink, fused.sink.shape, fused.sources)
     root = fused.root or fused.sink
     match root.op:
         case ops.Conv():
@@ -36,33 +38,35 @@ def build_fused(fused: Fused, memory: Memory) -> Kernel:
             kernel.reduce(fused)
         case ops.Gather():
             kernel.gather(root)
-    return kernel.finish(fused.result, fused.leaves, memory.read(fused.sink))
+    return kernel.finish(fused.result, fused.leaves, memory.activation(fused.sink))
 
 
 def build_copy(copy: Copy, memory: Memory) -> Kernel:
-    kernel = _Builder(memory, copy.source.shape, copy.node.sources, "copy")
+    kernel = _Builder(memory, copy.node, copy.source.shape, copy.node.sources, "copy")
     return kernel.finish(operand(0), (copy.source,), memory.tensor(*copy.target))
 
 
 def build_pad(node: Node, memory: Memory) -> Kernel:
-    kernel = _Builder(memory, node.shape, node.sources, "pad")
+    kernel = _Builder(memory, node, node.shape, node.sources, "pad")
     kernel.pad(node)
-    return kernel.finish(REDUCED, (), memory.read(node))
+    return kernel.finish(REDUCED, (), memory.activation(node))
 
 
 def build_host(node: Node, memory: Memory) -> Kernel:
     """The host reads whole buffers and writes one, through the DRAM. It undoes and applies their scales itself."""
     assert isinstance(node.op, ops.Host)
-    op, target = node.op, memory.read(node)
-    sources = [memory.read(x) for x in node.inputs]
+    op, target = node.op, memory.activation(node)
+    sources = [memory.read((node, x, False)) for x in node.inputs]
 
     def compute(supplied: Supplied, *buffers: np.ndarray) -> tuple[np.ndarray, bool]:
         arrays = [
-            np.array(seen(flat, view) * (scale.value(supplied) if scale else 1)).astype(DTYPES[x.kind])
-            for x, (_, view, scale), flat in zip(node.inputs, sources, buffers, strict=True)
+            np.array((seen(flat, view) - zero) * (scale.value(supplied) if scale else 1)).astype(DTYPES[x.kind])
+            for x, (_, view, scale, zero), flat in zip(node.inputs, sources, buffers, strict=True)
         ]
         value = np.asarray(op.function(*arrays))
-        return (value / target.scale.value(supplied) if target.scale and not op.ragged else value), op.ragged
+        if target.scale and not op.ragged:
+            value = value / target.scale.value(supplied) + target.zero
+        return value, op.ragged
 
     inputs = tuple(Access(source.buffer, 0, ()) for source in sources)
     output = Access(target.buffer, 0, ())
@@ -77,13 +81,6 @@ def build_host(node: Node, memory: Memory) -> Kernel:
         number(0),
         host=compute,
     )
-
-
-def _times(*factors: Factor) -> Factor:
-    present = tuple(f for f in factors if f is not None)
-    if len(present) < 2:
-        return present[0] if present else None
-    return Derived(lambda *values: reduce(np.multiply, map(np.squeeze, values)), present)
 
 
 def _plain(view: Strided, axes: Sequence[int]) -> list[Dim]:
@@ -110,73 +107,111 @@ def _in_groups(view: Strided, axis: int, groups: int) -> Strided:
     )
 
 
+def _in_blocks(dims: list[Dim], depth: int, inner: int, size: int) -> list[Dim]:
+    """With the kernel's axis `depth` counting blocks of `size`, and its axis `inner` running through one."""
+    return [
+        part
+        for d in dims
+        for part in ([Dim(d.stride * size, d.size // size, depth), Dim(d.stride, size, inner)] if d.axis == depth else [d])
+    ]
+
+
 class _Builder:
-    def __init__(self, memory: Memory, shape: ops.Shape, sources: tuple[str, ...], kind: str = "map") -> None:
-        self.memory, self.shape, self.sources, self.kind = memory, shape, sources, kind
+    def __init__(
+        self, memory: Memory, sink: Node, shape: ops.Shape, sources: tuple[str, ...], kind: str = "map"
+    ) -> None:
+        self.memory, self.sink, self.shape, self.sources, self.kind = memory, sink, shape, sources, kind
         self.extents, self.parallel = shape, len(shape)
         self.on_axes: Callable[[Strided], Strided] = lambda view: view  # from the sink's dimensions to the kernel's
-        self.wide_as = memory.types.activation
-        self.inputs: list[Access] = []
-        self.scalars: list[Data] = []
+        self.operands = Operands(memory, sink)
+        self.root = Root()
         self.term: Expr | None = None
         self.reducer: str | None = None
         self.roles: tuple[Role, ...] = ()
         self.macs = 0
-        # The root's value is `raw` times `scale`, which varies along dimension `scale_axis` of the sink if that is set.
-        self.raw = REDUCED
-        self.scale: Factor = None
-        self.scale_axis: int | None = None
 
-    def _add(self, stored: Stored, dims: Sequence[Dim]) -> Expr:
-        self.inputs.append(Access(stored.buffer, stored.view.offset, tuple(dims)))
-        return operand(len(self.inputs) - 1)
-
-    def _product(self, node: Node, left: Stored, right: Stored, roles: Sequence[Role], scale_axis: int | None) -> None:
-        self.term, self.reducer, self.roles, self.macs = operand(0) * operand(1), "add", tuple(roles), node.macs
-        self.scale, self.scale_axis = _times(left.scale, right.scale), scale_axis if right.scale else None
-
-    def _factors(self, node: Node, order: tuple[int, ...], channel: int) -> tuple[Stored, Stored, bool]:
-        """The two operands of a product, and whether the second has a scale for each channel."""
-        a, b = node.inputs
-        left = self.memory.read(a, self.memory.types.activation)
-        if not self.memory.is_constant(b):
-            return left, self.memory.read(b), False
-        right = self.memory.constant(b, self.memory.types.weight, order, channel)
-        return left, right, right.view.strides[channel] != 0
+    def _read(self, node: Node, type: Storage = "fp32") -> Stored:
+        return self.memory.read((self.sink, node, True), type)
 
     def convolve(self, node: Node) -> None:
         """The axes are (n, group, k, y, x) and (c, r, s)."""
         assert isinstance(node.op, ops.Conv)
-        groups, (n, k, *image), weights = node.op.groups, node.shape, node.inputs[1].shape
+        groups, window, (n, k, *image), weights = node.op.groups, node.op.window, node.shape, node.inputs[1].shape
         depthwise = groups > 1 and weights[1] == 1 and k == groups
-        # Depthwise weights lie channels last, for the vector unit's lanes; the others a filter at a time.
-        left, right, by_channel = self._factors(node, (1, 2, 3, 0) if depthwise else (0, 1, 2, 3), 0)
         self.kind = "depthwise" if depthwise else "conv"
         self.extents, self.parallel = (n, groups, k // groups, *image, *weights[1:]), 5
         self.on_axes = partial(_in_groups, axis=1, groups=groups)
-        self._add(left, _plain(self.on_axes(left.view), (0, 1, 5)) + _windows(left.view, node.op.window, 3, 6))
-        self._add(right, _plain(_in_groups(right.view, 0, groups), (1, 2, 5, 6, 7)))
-        group: Role = "channel" if depthwise else "batch"
-        roles: list[Role] = ["row", group, "column", "row", "row", "depth", "depth", "depth"]
-        self._product(node, left, right, roles, 1 if by_channel else None)
+        self.roles = ("row", "channel" if depthwise else "batch", "column", "row", "row", "depth", "depth", "depth")
+        # Depthwise weights lie channels last, for the vector unit's lanes; the others a filter at a time.
+        self._product(
+            node,
+            lambda view: _plain(self.on_axes(view), (0, 1, 5)) + _windows(view, window, 3, 6),
+            lambda view: _plain(_in_groups(view, 0, groups), (1, 2, 5, 6, 7)),
+            (1, 2, 3, 0) if depthwise else (0, 1, 2, 3),
+            (0, 1),
+        )
 
     def multiply(self, node: Node) -> None:
         rank = len(node.shape)
         batch = tuple(range(rank - 2))
-        left, right, by_channel = self._factors(node, (*batch, rank - 1, rank - 2), rank - 1)
-        self.kind, self.extents = "matmul", (*node.shape, left.view.shape[-1])
-        self._add(left, _plain(left.view, (*batch, rank - 2, rank)))
-        self._add(right, _plain(right.view, (*batch, rank, rank - 1)))
-        in_left, in_right = ({d.axis for d in access.dims} for access in self.inputs)
+        self.kind, self.extents = "matmul", (*node.shape, node.inputs[0].shape[-1])
+        self._product(
+            node,
+            lambda view: _plain(view, (*batch, rank - 2, rank)),
+            lambda view: _plain(view, (*batch, rank, rank - 1)),
+            (*batch, rank - 1, rank - 2),
+            (rank - 1, rank - 1),
+        )
+        in_left, in_right = ({d.axis for d in access.dims} for access in self.operands.inputs[:2])
         roles: list[Role] = ["row" if a not in in_right else "batch" if a in in_left else "column" for a in batch]
-        self._product(node, left, right, [*roles, "row", "column", "depth"], rank - 1 if by_channel else None)
+        self.roles = (*roles, "row", "column", *["depth"] * (len(self.extents) - rank))  # type: ignore[arg-type]
+
+    def _packing(self, node: Node, order: tuple[int, ...], channel: int) -> Packing:
+        types, depth = self.memory.types, weight_depth(node)
+        if types.is_wide(node):
+            return Packing(types.wide, order, channel)
+        packing = Packing(elements_of(types.weight), order, channel, depth_axis(node, 1))
+        if types.weight == "mxfp8":
+            return packing._replace(block=block_of(node))
+        prunes = types.group > 1 and depth and depth % types.group == 0
+        return packing._replace(kept=types.kept, group=types.group) if prunes else packing
+
+    def _product(
+        self, node: Node, left_dims: Dims, right_dims: Dims, order: tuple[int, ...], channel: tuple[int, int]
+    ) -> None:
+        """`channel` is the axis of the weights along which their scale varies, and the same axis of the result."""
+        a, b, *exponents = node.inputs
+        types, add = self.memory.types, self.operands.add
+        left, weights = self._read(a, types.wide if types.is_wide(node) else elements_of(types.array)), None
+        if self.memory.is_constant(b):
+            weights = self.memory.constant((self.sink, b, True), self._packing(node, order, channel[0]))
+        right = weights.stored if weights else self._read(b)
+        dims = [left_dims(left.view), right_dims(right.view)]
+        if weights and weights.side:
+            kept, size = weights.packing.kept, weights.packing.block or weights.packing.group
+            depth, inner = self.parallel, len(self.extents)
+            self.extents = (*self.extents[:depth], self.extents[depth] // size, *self.extents[depth + 1 :], size)
+            self.roles += ("depth",)
+            dims[0] = _in_blocks(dims[0], depth, inner, size)
+            dims[1] = [*dims[1], Dim(1, kept, -1, "packed")] if kept else _in_blocks(dims[1], depth, inner, size)
+        x, w = add(left, dims[0]), add(right, dims[1])
+        for scales in map(self._read, exponents):
+            x *= add(scales, left_dims(scales.view))
+        if weights and weights.side and kept:
+            mask = add(weights.side, [*right_dims(weights.side.view), Dim(1, -(-size // 4), -1, "packed")])
+            w = Expr(UNPACK, (w, mask))
+        elif weights and weights.side:
+            w *= add(weights.side, right_dims(weights.side.view))
+        self.term, self.reducer, self.macs = x * w, "add", node.macs
+        by_channel = weights and right.scale and right.view.strides[channel[0]]
+        offset = _less_weighted_zero(node, left, weights) if weights and left.zero else None
+        self.root = Root(REDUCED, times(left.scale, right.scale), channel[1] if by_channel else None, offset)
 
     def pool(self, node: Node) -> None:
         assert isinstance(node.op, ops.Pool)
-        x = self.memory.read(node.inputs[0])
-        self.kind, self.extents, self.scale = "pool", (*node.shape, *node.op.window.size), x.scale
-        self.term = self._add(x, _plain(x.view, (0, 1)) + _windows(x.view, node.op.window, 2, 4))
-        self.reducer = node.op.reducer
+        x, window = self._read(node.inputs[0]), node.op.window
+        self.kind, self.extents, self.reducer = "pool", (*node.shape, *window.size), node.op.reducer
+        self._fold(x, _plain(x.view, (0, 1)) + _windows(x.view, window, 2, 4))
 
     def reduce(self, fused: Fused) -> None:
         assert fused.root and isinstance(fused.root.op, ops.Reduce) and fused.term
@@ -184,100 +219,71 @@ class _Builder:
         axes = [len(whole) + folded.index(a) if a in folded else a for a in range(len(whole))]
         self.kind, self.reducer = "reduce", fused.root.op.reducer
         self.extents = (*self.shape, *(whole[a] for a in folded))
-        if fused.term.op == "operand" and self.reducer in ("add", "max", "min"):  # the scale can wait for the result
-            x = self.memory.read(fused.term_leaves[0])
-            self.term, self.scale = self._add(x, _plain(x.view, axes)), x.scale
+        if fused.term.op == "operand" and self.reducer in ("add", "max", "min"):
+            x = self._read(fused.term_leaves[0])
+            self._fold(x, _plain(x.view, axes))
         else:
-            self.term = self._rescale(fused.term, fused.term_leaves, None, lambda view: _plain(view, axes))
+            wide_as, dims = self.memory.types.activation, partial(_plain, axes=axes)
+            self.term = Scaler(self.operands, self.shape, fused.term_leaves, dims, wide_as, Root()).value(fused.term)
+
+    def _fold(self, x: Stored, dims: list[Dim]) -> None:
+        """Of stored numbers, whose scale and zero point can wait for the result."""
+        count = math.prod(self.extents[self.parallel :]) if self.reducer == "add" else 1
+        self.term, self.root = self.operands.add(x, dims), Root(REDUCED, x.scale, None, less_zero(x, count))
 
     def gather(self, node: Node) -> None:
         assert isinstance(node.op, ops.Gather)
-        table, indices = self.memory.read(node.inputs[0], self.memory.types.weight), self.memory.read(node.inputs[1])
+        table, indices = self._read(node.inputs[0], elements_of(self.memory.types.weight)), self._read(node.inputs[1])
         axis, view = node.op.axis, table.view
         others = [d for d in _plain(view, range(len(view.shape))) if d.axis != axis]
-        self.kind, self.scale = "gather", table.scale
-        self.raw = self._add(table, [*others, Dim(view.strides[axis], view.shape[axis], axis, "indexed")])
-        self._add(indices, _plain(indices.view, (axis,)))
+        raw = self.operands.add(table, [*others, Dim(view.strides[axis], view.shape[axis], axis, "indexed")])
+        self.kind, self.root = "gather", Root(raw, table.scale, None, less_zero(table))
+        self.operands.add(indices, _plain(indices.view, (axis,)))
 
     def pad(self, node: Node) -> None:
         assert isinstance(node.op, ops.Pad)
-        x = self.memory.read(node.inputs[0])
+        x = self._read(node.inputs[0])
         padded = [a for a, n in enumerate(x.view.shape) if n != node.shape[a]]
         dims = [d for d in _plain(x.view, range(len(node.shape))) if d.axis not in padded]
         dims += [Dim(x.view.strides[a], x.view.shape[a], a, "window", before=node.op.before[a]) for a in padded]
-        self.raw, self.scale = self._add(x, dims), x.scale
+        self.root = Root(self.operands.add(x, dims), x.scale, None, less_zero(x))
 
     def _on_sink(self, view: Strided) -> list[Dim]:
         return _plain(self.on_axes(view), range(self.parallel))
 
-    def _scalar(self, value: Data) -> Expr:
-        """Scales are data, so that calibration changes no instruction. A kernel's scalars share one operand."""
-        if value not in self.scalars:
-            self.scalars.append(value)
-        return Expr("operand", index=-1, element=self.scalars.index(value))
-
-    def _root_value(self, factor: Factor) -> Expr:
-        scale = _times(self.scale, factor)
-        if scale is None or self.scale_axis is None:
-            return self.raw * self._scalar(scale) if scale else self.raw
-        shape = tuple(n if a == self.scale_axis else 1 for a, n in enumerate(self.shape))
-        stored = Stored(self.memory.new_constant(scale, math.prod(shape)), dense(shape))
-        return self.raw * self._add(stored, self._on_sink(stored.view))
-
-    def _leaf(self, node: Node, factor: Factor, dims: Callable[[Strided], list[Dim]]) -> Expr:
-        # A constant as large as the result is stored as wide as that; biases and gains stay in fp32.
-        large = node.size >= math.prod(self.shape) and sum(n > 1 for n in node.shape) > 1
-        stored = self.memory.read(node, self.wide_as if large else "fp32")
-        data, scale = stored.buffer.data, _times(stored.scale, factor)
-        if scale and data and stored.buffer.type == "fp32":
-            folded = self.memory.new_constant(Derived(np.multiply, (data, scale)), stored.buffer.size)
-            stored, scale = stored._replace(buffer=folded), None
-        value = self._add(stored, dims(stored.view))
-        return value * self._scalar(scale) if scale else value
-
-    def _rescale(self, top: Expr, leaves: Sequence[Node], out: Factor, dims: Callable[[Strided], list[Dim]]) -> Expr:
-        """`top` times `out`, over stored numbers. A positive factor moves through sums and clamps into the scales."""
-        inner = [e for e in top.walk() if e.args]
-        inside = out if all(e.op in ("add", "sub", "max", "min") for e in inner) else None
-        done: dict[Expr, Expr] = {}
-        for e in top.walk():
-            if e.args:
-                done[e] = Expr(e.op, tuple(done[a] for a in e.args))
-            elif e.op == "operand":
-                done[e] = self._leaf(leaves[e.index], inside, dims)
-            elif e is REDUCED:
-                done[e] = self._root_value(inside)
-            elif inside and e.value:
-                done[e] = self._scalar(Derived(np.multiply, (Literal(np.array(e.value, np.float32)), inside)))
-            else:
-                done[e] = e
-        return done[top] * self._scalar(out) if out and not inside else done[top]
-
     def finish(self, result: Expr, leaves: Sequence[Node], output: Stored) -> Kernel:
-        if output.buffer.type in ("fp16", "fp32"):
-            self.wide_as = output.buffer.type
-        to_steps = Derived(np.reciprocal, (output.scale,)) if output.scale else None
-        result, term = self._rescale(result, leaves, to_steps, self._on_sink), self.term
-        if self.scalars:
-            values = Derived(lambda *values: np.concatenate([np.ravel(v) for v in values]), tuple(self.scalars))
-            count, index = len(self.scalars), len(self.inputs)
-            self.inputs.append(Access(self.memory.new_constant(values, count), 0, (Dim(1, count, -1, "packed"),)))
-
-            def settle(leaf: Expr) -> Expr:
-                return operand(index, leaf.element) if leaf.index == -1 else leaf
-
-            result, term = result.substitute(settle), term and term.substitute(settle)
+        wide_as = output.buffer.type if output.buffer.type in ("fp16", "fp32") else self.memory.types.activation
+        scaler = Scaler(self.operands, self.shape, leaves, self._on_sink, wide_as, self.root)
+        steps = stored_as(self.memory.layout.places[self.sink].store).steps
+        result, settle = scaler.stored_in(result, output, steps), self.operands.settle()
         return Kernel(
             name=self.sources[0] if self.sources else self.kind,
             kind=self.kind,
             sources=self.sources,
             extents=self.extents,
             parallel=self.parallel,
-            inputs=tuple(self.inputs),
+            inputs=tuple(self.operands.inputs),
             output=Access(output.buffer, output.view.offset, tuple(self._on_sink(output.view))),
-            result=result,
-            term=term,
+            result=settle(result),
+            term=self.term and settle(self.term),
             reducer=self.reducer,
             roles=self.roles,
             macs=self.macs,
         )
+
+
+def _less_weighted_zero(product: Node, left: Stored, weights: Constant) -> Offset:
+    """What the zero point of the left operand adds to each sum, taken away. Padding reads as that zero point too."""
+    whole, strides = product.inputs[1].shape, weights.stored.view.strides
+    is_conv, limit = isinstance(product.op, ops.Conv), 2 ** (BITS[weights.packing.type] - 1)
+    depth = (1, 2, 3) if is_conv else (len(whole) - 2,)
+    own = tuple(n if a not in depth and strides[a] else 1 for a, n in enumerate(whole))
+
+    def offset(numbers: np.ndarray, scale: np.ndarray, left_scale: np.ndarray) -> np.ndarray:
+        rounded = np.clip(np.rint(numbers), -limit, limit - 1)
+        spread = np.broadcast_to(rounded, [n if a in depth else own[a] for a, n in enumerate(whole)])
+        return -left.zero * spread.sum(axis=depth, keepdims=True, dtype=np.float64) * scale * left_scale
+
+    assert weights.stored.scale and left.scale
+    data = Derived(offset, (weights.numbers, weights.stored.scale, left.scale))
+    return Offset(data, (1, own[0], 1, 1) if is_conv else own)

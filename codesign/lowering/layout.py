@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from codesign.ir import ops
 from codesign.ir.graph import Graph, Node
+from codesign.lowering.formats import stored_as
 from codesign.lowering.fusion import ROOTS, Fused
 from codesign.lowering.strides import Strided, dense, reshape, through
 
@@ -57,7 +58,8 @@ class _Assigner:
 
     def _can_lie_inside(self, whole: Node, i: int) -> bool:
         part = whole.inputs[i]
-        if part in self.outputs:
+        marks = stored_as(part)
+        if part in self.outputs or (marks != stored_as(whole) and (any(marks) or len(self.graph.users[part]) > 1)):
             return False
         if isinstance(part.op, ops.Input):  # a cache: the caller keeps it, and the network appends to it
             appends = i == 0 and len(whole.inputs) == 2 and not isinstance(whole.inputs[1].op, ops.Input | ops.Constant)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from codesign.ir.kernel import Buffer, Kernel
+from codesign.ir.traversal import post_order
 
 
 def lifetimes(kernels: Sequence[Kernel]) -> dict[Buffer, tuple[int, int]]:
@@ -39,21 +40,12 @@ def order_kernels(kernels: Sequence[Kernel], optimise: bool = True) -> tuple[Ker
 def _depth_first(
     ends: Sequence[Kernel], needs: dict[Kernel, list[Kernel]], key: Callable[[Kernel], float]
 ) -> tuple[Kernel, ...]:
-    order: list[Kernel] = []
-    seen: set[Kernel] = set()
-    stack = [(kernel, False) for kernel in reversed(ends)]
-    while stack:
-        kernel, ready = stack.pop()
-        if ready:
-            order.append(kernel)
-        elif kernel not in seen:
-            seen.add(kernel)
-            stack.append((kernel, True))
-            # A product's left operand is made last, so that the two are neighbours and can be fused.
-            left = kernel.inputs[0].buffer if kernel.roles else None
-            branches = sorted(needs[kernel], key=lambda k: (k.output.buffer is left, key(k)))
-            stack += [(branch, False) for branch in reversed(branches)]
-    return tuple(order)
+    def branches(kernel: Kernel) -> list[Kernel]:
+        # A product's left operand is made last, so that the two are neighbours and can be fused.
+        left = kernel.inputs[0].buffer if kernel.roles else None
+        return sorted(needs[kernel], key=lambda k: (k.output.buffer is left, key(k)))
+
+    return tuple(post_order(ends, branches))
 
 
 def _pressure(kernels: Sequence[Kernel]) -> tuple[int, int]:

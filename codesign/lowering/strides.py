@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from codesign.ir import ops
 from codesign.ir.ops import Shape
 
@@ -48,6 +50,8 @@ def through(view: ops.Op, x: Strided) -> Strided | None:
             return Strided(dims, tuple(s if n > 1 else 0 for n, s in zip(x.shape, x.strides, strict=True)), x.offset)
         case ops.Reshape(dims):
             return reshape(x, dims)
+        case ops.Regrid():
+            return x
     raise TypeError(f"{view} is not a view")
 
 
@@ -68,3 +72,8 @@ def reshape(x: Strided, shape: Shape) -> Strided | None:
         strides.append(stride)
         left, stride = left // n, stride * n
     return Strided(shape, tuple(reversed(strides)), x.offset)
+
+
+def seen(array: np.ndarray, view: Strided) -> np.ndarray:
+    flat = np.ascontiguousarray(array).reshape(-1)[view.offset :]
+    return np.lib.stride_tricks.as_strided(flat, view.shape, [s * flat.itemsize for s in view.strides], writeable=False)

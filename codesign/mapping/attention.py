@@ -11,9 +11,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from codesign.ir.expr import REDUCED, Expr, apply, number, operand
-from codesign.ir.kernel import BITS, Access, Buffer, Dim, Kernel, Storage
+from codesign.ir.kernel import Access, Buffer, Dim, Kernel
+from codesign.ir.types import BITS, Storage
 from codesign.lowering.causal import causal_mask
-from codesign.lowering.storage import LARGEST
+from codesign.lowering.formats import LARGEST
 from codesign.mapping.groups import Group
 from codesign.mapping.split import Box, Split, cut, hops_along
 

@@ -13,7 +13,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from codesign.ir.expr import operand
-from codesign.ir.kernel import BITS, Access, Buffer, Dim, Kernel
+from codesign.ir.kernel import Access, Buffer, Dim, Kernel
+from codesign.ir.types import BITS
 from codesign.lowering import Kernels
 from codesign.mapping.split import Box, Local, Split, cut, hops_along
 
@@ -125,7 +126,7 @@ class Group:
                 hops = hops_along(kernel, outer, local)
                 if alike:
                     hops.append([size * hop for hop in hops_along(kernel, [axis], local)[0]])
-                split.add(self.layers[i], unit, cut(kernel, box, local), hops)
+                split.add(self.layers[i], unit, cut(kernel, box, local), hops, box)
         return split
 
 

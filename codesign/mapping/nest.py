@@ -15,7 +15,8 @@ import numpy as np
 
 from codesign.errors import CodesignError
 from codesign.ir.expr import REDUCED, Expr, operand
-from codesign.ir.kernel import BITS, Dim, Kernel, Role, Storage
+from codesign.ir.kernel import UNPACK, Dim, Kernel, Role
+from codesign.ir.types import BITS, Storage
 from codesign.isa.layout import AXES
 from codesign.mapping import tables as t
 
@@ -26,6 +27,7 @@ class Pattern(NamedTuple):
     type: Storage
     constant: bool
     dims: tuple[Dim, ...]  # the slowest first
+    fill: int = 0
 
     def stride_along(self, axis: int) -> int:
         return sum(d.stride * (d.step if d.axis == axis else d.dilation) for d in self.dims if axis in (d.axis, d.tap))
@@ -74,6 +76,18 @@ class Nest:
         return any(d.kind == "indexed" for d in self.patterns[0].dims) and len(self.patterns) > 1
 
     @cached_property
+    def sides(self) -> tuple[int, int, int]:
+        """Of a product, the operands that hold the left and the right block scales, and the mask; 0 for none."""
+        if not self.roles or self.term is None:
+            return 0, 0, 0
+        left, right = (factor.args[1].index if factor.args else 0 for factor in self.term.args)
+        return (left, 0, right) if self.term.args[1].op == UNPACK else (left, right, 0)
+
+    @cached_property
+    def sparse(self) -> bool:
+        return self.sides[2] > 0
+
+    @cached_property
     def loops(self) -> tuple[int, ...]:
         """The tile loop that each axis belongs to."""
         if self.roles:
@@ -87,7 +101,8 @@ class Nest:
         table[:, t.EXTENT], table[:, t.LOOP] = 1, -1
         taps = {d.tap for d in self.patterns[0].dims}
         for a, extent in enumerate(self.extents):
-            table[a] = extent, self.loops[a], a in taps, bool(self.roles) and self.roles[a] == "channel"
+            table[a] = extent, self.loops[a], a in taps, bool(self.roles) and self.roles[a] == "channel", False
+        table[len(self.extents) - 1, t.UNCUT] = any(self.sides)  # it runs through one block or group
         return table
 
     @cached_property
@@ -111,7 +126,7 @@ _MADE_FROM: WeakValueDictionary[tuple[object, ...], Nest] = WeakValueDictionary(
 
 
 def make_nest(kernel: Kernel) -> Nest:
-    operands = tuple((x.buffer.type, x.buffer.role == "constant", x.dims) for x in kernel.operands)
+    operands = tuple((x.buffer.type, x.buffer.role == "constant", x.dims, x.fill) for x in kernel.operands)
     key = (kernel.extents, kernel.parallel, kernel.roles, kernel.result, kernel.term, kernel.reducer, operands)
     nest = _MADE_FROM.get(key)
     if nest is None:
@@ -124,6 +139,8 @@ def _merge_axes(kernel: Kernel) -> Nest:
     sizes, roles = [*extents, 1], [*kernel.roles, "row"] if kernel.roles else []
     dims = [[plain for d in own for plain in _simplest(d, tuple(sizes))] for own in operands]
     held = {a for own in dims for d in own if d.kind != "plain" for a in (d.axis, d.tap)}
+    if kernel.roles and kernel.term and any(factor.args for factor in kernel.term.args):
+        held.add(len(extents) - 1)
     strides = [{d.axis: d.stride for d in own if d.kind == "plain"} for own in dims]
     axes = [a for a in range(len(extents)) if sizes[a] > 1 or a in held]
     parallel = sorted((a for a in axes if a < kernel.parallel), key=lambda a: -strides[-1].get(a, math.inf))
@@ -157,7 +174,7 @@ def _merge_axes(kernel: Kernel) -> Nest:
             if d.axis in number
         ]
         kept.sort(key=lambda d: (-d.stride, d.size))
-        patterns.append(Pattern(access.buffer.type, access.buffer.role == "constant", tuple(kept)))
+        patterns.append(Pattern(access.buffer.type, access.buffer.role == "constant", tuple(kept), access.fill))
     key = (
         tuple(sizes[a] for a in order),
         len(parallel),

@@ -41,6 +41,7 @@ class Options:
     hoisting: bool = _switch("Order a vector loop so that biases, scales and statistics stay in registers.")
     effort: int = field(default=1, metadata={"description": "Above 1, simulate several plans and keep the fastest."})
     pins: tuple[tuple[str, Pin], ...] = field(default=(), metadata={"description": "Mappings fixed by layer name."})
+    wide: tuple[str, ...] = field(default=(), metadata={"description": "Layers kept wider: softmax, norm or names."})
 
     @staticmethod
     def parse(options: Options | Mapping[str, Any] | None) -> Options:
@@ -55,6 +56,8 @@ class Options:
         for key, value in options.items():
             if key == "pins":
                 values[key] = _pins(value)
+            elif key == "wide":
+                values[key] = _names(value)
             elif key == "effort":
                 _whole(value, "compiler.effort", MAX_EFFORT)
             elif not isinstance(value, bool):
@@ -76,6 +79,13 @@ def _whole(value: object, place: str, most: int | None = None) -> None:
         raise CodesignError(
             f"{place}: {value!r} will not do. Use a whole number from 1{f' to {most}' if most else ''}."
         )
+
+
+def _names(given: object) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name for name in names):
+        raise CodesignError(f"compiler.wide: {given!r} will not do. Give a list such as [softmax, norm, 'head.*'].")
+    return tuple(sorted(set(names)))
 
 
 def _pins(given: object) -> tuple[tuple[str, Pin], ...]:

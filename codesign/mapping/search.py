@@ -37,6 +37,7 @@ def _list_candidates(machine: np.ndarray, axes: np.ndarray, loop: int, ask: np.n
         on_rows = loop == (t.M if flow == timing.OS else t.K)
         on_cols = loop == (t.M if flow == timing.IS else t.N)
         quantum = int(machine[timing.ROWS if on_rows else timing.COLS if on_cols else timing.STREAM_MULTIPLE])
+        quantum = math.ceil(quantum / machine[timing.DENSITY] - 1e-9) if loop == t.K else quantum
     inside, whole, channels = 1, loop == t.K and ask[MODE] == t.DIRECT, False
     for a in range(AXES):
         inside *= axes[a, t.EXTENT] if axes[a, t.LOOP] == loop else 1
@@ -51,6 +52,10 @@ def _list_candidates(machine: np.ndarray, axes: np.ndarray, loop: int, ask: np.n
             continue
         extent = previous = axes[a, t.EXTENT]
         inside //= extent
+        if axes[a, t.UNCUT]:
+            if not count:
+                found[0, 0], found[0, 1], count = a, extent, 1
+            break
         if pinned >= inside:
             found[0, 0], found[0, 1] = a, min(pinned // inside, extent)
             return 1
@@ -122,7 +127,9 @@ def _time_units(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, rou
             n, k = n * size if loop == t.N else n, k * size if loop == t.K else k
             taps *= size if axes[a, t.IS_TAP] else 1.0
         _, drain, left, right, sweeps = matrix_passes(machine, m, n, k, taps, depthwise)
-        streamed = m * (n if depthwise else k) * left * operands[0, t.BITS] + k * n * right * operands[1, t.BITS]
+        streamed = m * (n if depthwise else k) * left * operands[0, t.BITS]
+        k, masks = k * machine[timing.DENSITY], k * (machine[timing.DENSITY] < 1)
+        streamed += (k * operands[1, t.BITS] + masks) * n * right
         on_chip += steps * g * streamed / 8 + (g * m * n * operands[sums - 1, t.BITS] / 8 if mode == t.STAGED else 0.0)
         accumulated += g * m * n * 4 * (2 * sweeps * steps - 1)
         work[cost.COMPUTE], work[cost.FINISH] = array / tiles + steps * machine[timing.ISSUE], vector

@@ -29,6 +29,7 @@ class Call(NamedTuple):
     piece: int
     unit: int  # calls of different units are independent, so they can go to different cores
     offsets: tuple[int, ...]
+    box: Box | None = None  # of a stripe: its part of the kernel, whose first axes move with the split's repeats
 
 
 class Local(NamedTuple):
@@ -59,14 +60,14 @@ class Split:
     _numbers: dict[Piece, int] = field(default_factory=dict)
     _owned: dict[int, frozenset[Buffer]] = field(default_factory=dict)
 
-    def add(self, layer: int, unit: int, kernel: Kernel, hops: Sequence[Sequence[int]] = ()) -> None:
+    def add(self, layer: int, unit: int, kernel: Kernel, hops: Sequence[Sequence[int]] = (), box: Box | None = None) -> None:
         nest = make_nest(kernel)
         piece = Piece(layer, nest, tuple(access.buffer for access in kernel.operands))
         if piece not in self._numbers:
             self._numbers[piece] = len(self.pieces)
             self.pieces.append(piece)
             self.hops.append([list(row) for row in hops] or [[0] * len(piece.buffers)] * len(self.repeats))
-        self.calls.append(Call(self._numbers[piece], unit, tuple(access.offset for access in kernel.operands)))
+        self.calls.append(Call(self._numbers[piece], unit, tuple(access.offset for access in kernel.operands), box))
 
     def moved(self, layers: int, buffers: Mapping[Buffer, Buffer]) -> Split:
         """The same calls for kernels that come so many later, and use other buffers."""
@@ -138,7 +139,7 @@ def cut(kernel: Kernel, box: Box, local: Mapping[Buffer, Local]) -> Kernel:
                 offset += (first - held_from) * stride
                 dim = dim._replace(size=count if dim.kind == "plain" else dim.size - first, before=first - origin)
             dims.append(dim._replace(stride=stride))
-        return Access(held.buffer if held else access.buffer, offset, tuple(dims))
+        return Access(held.buffer if held else access.buffer, offset, tuple(dims), access.fill)
 
     extents = tuple(box[a][1] if a in box else n for a, n in enumerate(kernel.extents))
     return replace(kernel, extents=extents, inputs=tuple(map(part, kernel.inputs)), output=part(kernel.output))

@@ -7,8 +7,8 @@ from codesign.isa.layout import AXES
 G, M, N, K = range(4)
 
 # axes of a nest
-EXTENT, LOOP, IS_TAP, IS_CHANNEL = range(4)
-AXIS_WIDTH = 4
+EXTENT, LOOP, IS_TAP, IS_CHANNEL, UNCUT = range(5)
+AXIS_WIDTH = 5
 
 # operands of a nest. EARLY ones are read by every step of K, the others only once the sums are finished.
 BITS, DIM_COUNT, EARLY, CONSTANT, DIMS = range(5)

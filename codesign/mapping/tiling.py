@@ -11,6 +11,8 @@ import numpy as np
 
 from codesign import result
 from codesign.arch import Arch, Vector
+from codesign.errors import CodesignError
+from codesign.ir.types import BITS
 from codesign.isa import timing
 from codesign.mapping import tables as t
 from codesign.mapping.nest import Nest
@@ -19,6 +21,10 @@ from codesign.mapping.routines import Walk, Walks, find_walks, stage_terms
 from codesign.mapping.search import search
 
 NO_PIN = Pin()
+_WHY = {
+    "matrix": "only the array can multiply by pruned weights",
+    "vector": "only the vector unit can multiply in a layer that `wide` names",
+}
 _OUTER = {None: 0, "m": 1, "n": 2}
 
 
@@ -78,7 +84,7 @@ class Tiler:
     def __init__(self, arch: Arch, options: Options) -> None:
         self.arch, self.options = arch, options
         self.size = arch.scratchpad.size_bytes
-        self._machines = {1: timing.machine_table(arch)}
+        self._machines = {(1, False): timing.machine_table(arch)}
         self._walks = _walks_on(arch.vector, options.hoisting)
         # A tiling found with some room is also the best for any less room that it fits.
         self._found: dict[tuple[Nest, int, int, Pin], list[tuple[int, Tiling | None]]] = {}
@@ -103,7 +109,7 @@ class Tiler:
             walks, table = known[mode]
             buffers, outer = 2 if self.options.double_buffering else 1, _OUTER[pin.outer]
             ask = (mode, resident, room, buffers, self.options.prefetch, outer, 0, pin.m or 0, pin.n or 0, pin.k or 0)
-            machine = self._machine(cores)
+            machine = self._machine(cores, nest.sparse)
             choice, state, found = search(machine, nest.axis_table, nest.operand_table, table, np.array(ask))
             figures = found.tolist()
             if figures[t.SCORE] == math.inf:
@@ -111,6 +117,10 @@ class Tiler:
             return Tiling(nest, resident, mode, choice, state, figures, walks, figures[t.SCORE], int(figures[t.BYTES]))
 
         unit = pin.unit if nest.roles else "vector"
+        if nest.roles and (only := self._only_unit(nest)):
+            if unit not in (None, only):
+                raise CodesignError(f"compiler.pins: {_WHY[only]}. Remove the pin's `unit`.")
+            unit = only
         if unit is None and not self.options.unit_choice:
             unit = "vector" if "channel" in nest.roles else "matrix"
         array = direct = steps = None
@@ -123,14 +133,20 @@ class Tiler:
                 steps = attempt(t.IN_STEPS)
         return min(filter(None, (array, direct, steps)), key=lambda tiling: tiling.score, default=None)
 
+    def _only_unit(self, nest: Nest) -> str | None:
+        if max(BITS[pattern.type] for pattern in nest.patterns[:2]) > self.arch.matrix.bits:
+            return "vector"
+        return "matrix" if nest.sparse else None
+
     def _vector_could_beat(self, tiling: Tiling) -> bool:
         """Each MAC there takes a slot of a lane, and a load besides."""
         unit = self.arch.vector
         fastest = math.prod(tiling.nest.extents) / (unit.lanes * min(unit.slots / 2, unit.ports))
         return fastest < tiling.figures[result.CYCLES] and tiling.figures[result.DMA_CYCLES] < 0.9 * tiling.score
 
-    def _machine(self, cores: int) -> np.ndarray:
-        if cores not in self._machines:
-            self._machines[cores] = self._machines[1].copy()
-            self._machines[cores][timing.DRAM_RATE] /= cores
-        return self._machines[cores]
+    def _machine(self, cores: int, sparse: bool) -> np.ndarray:
+        if (cores, sparse) not in self._machines:
+            machine = self._machines[cores, sparse] = self._machines[1, False].copy()
+            machine[timing.DRAM_RATE] /= cores
+            machine[timing.DENSITY] = self.arch.matrix.kept / self.arch.matrix.group if sparse else 1.0
+        return self._machines[cores, sparse]

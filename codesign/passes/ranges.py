@@ -14,14 +14,20 @@ from codesign.ir.graph import Graph, Node
 Interval = tuple[float, float]
 _ANY: Interval = (-math.inf, math.inf)
 # Each is monotonic in every argument while the others stay, so its extremes lie at the corners.
-_AT_CORNERS = {"add", "sub", "mul", "neg", "max", "min", "round", "floor", "ceil", "exp", "sigmoid", "tanh", "erf"}
+_AT_CORNERS = {"add", "sub", "mul", "neg", "max", "min", "exp", "sigmoid", "tanh", "erf"}
+_AT_CORNERS |= {"round", "floor", "ceil", "snap"}
+
+
+def is_quantised(graph: Graph) -> bool:
+    maps = (node.op.expr for node in graph.nodes if isinstance(node.op, ops.Map))
+    return any(node.steps for node in graph.nodes) or any(e.op in ("round", "snap") for x in maps for e in x.walk())
 
 
 def stated_ranges(graph: Graph, tensors: Mapping[str, Node]) -> dict[str, np.ndarray]:
     """The largest magnitude of each of `tensors` that the model's quantisation bounds. A float model bounds none."""
-    if not any(isinstance(n.op, ops.Map) and any(e.op == "round" for e in n.op.expr.walk()) for n in graph.nodes):
+    if not is_quantised(graph):
         return {}
-    found = {port.node: _input(graph, port.node, port.dtype) for port in graph.inputs.values()}
+    found = {x.node: _input(graph, x.node, x.dtype) for x in graph.inputs.values() if not x.node.steps}
     for node in graph.nodes:
         if node not in found:
             found[node] = _interval(node, [found[x] for x in node.inputs])
@@ -52,7 +58,9 @@ def _unclamped(e: Expr) -> Interval:
     low, high = _ANY
     while e.args:
         c = e.args[-1].value
-        if e.op != "round" and (len(e.args) != 2 or e.args[1].op != "number"):
+        if e.op == "snap":
+            low, high = max(low, e.args[1].value * e.args[2].value), min(high, e.args[1].value * c)
+        elif e.op != "round" and (len(e.args) != 2 or e.args[1].op != "number"):
             return _ANY
         match e.op:
             case "min" | "max":
@@ -61,7 +69,7 @@ def _unclamped(e: Expr) -> Interval:
                 low, high = (bound - c if e.op == "add" else bound + c for bound in (low, high))
             case "mul" | "div" if c > 0:
                 low, high = (bound / c if e.op == "mul" else bound * c for bound in (low, high))
-            case _ if e.op != "round":
+            case _ if e.op not in ("round", "snap"):
                 return _ANY
         e = e.args[0]
     return low, high
@@ -72,9 +80,13 @@ def _hull(intervals: Sequence[Interval]) -> Interval:
 
 
 def _interval(node: Node, inputs: list[Interval]) -> Interval:
+    if node.steps:
+        return node.steps.low * node.steps.scale, node.steps.high * node.steps.scale
     match op := node.op:
         case ops.Map():
             return _of_expression(op.expr, inputs)
+        case ops.Regrid():
+            return inputs[0][0] * op.factor + op.shift, inputs[0][1] * op.factor + op.shift
         case ops.View() | ops.Gather():
             return inputs[0]
         case ops.Concat():

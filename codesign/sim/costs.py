@@ -63,26 +63,26 @@ def burst_bytes(instruction: np.ndarray, form: np.ndarray, stream: np.ndarray, a
 def _matrix(
     machine: np.ndarray, instruction: np.ndarray, form: np.ndarray, streams: np.ndarray, cost: np.ndarray
 ) -> None:
-    batch = m = n = k = taps = 1.0
+    batch = m = n = k = taps = group = 1.0
     depthwise = False
     for a in range(AXES):
         extent, role = instruction[isa.EXTENTS + a], form[isa.ROLES + a]
         batch, m = batch * extent if role == isa.BATCH else batch, m * extent if role == isa.ROW else m
         n, k = n * extent if role in (isa.COLUMN, isa.CHANNEL) else n, k * extent if role == isa.DEPTH else k
-        depthwise |= role == isa.CHANNEL
+        depthwise, group = depthwise | (role == isa.CHANNEL), extent if role == isa.DEPTH else group
         if role == isa.DEPTH and streams[0, isa.WINDOW_STEPS + a] + streams[0, isa.WINDOW_STEPS + AXES + a]:
             taps *= extent
-    busy, drain, left, right, sweeps = matrix_passes(machine, m, n, k, taps, depthwise)
-    bits = (
-        m * (n if depthwise else k) * left * TYPE_BITS[streams[0, isa.TYPE]]
-        + k * n * right * TYPE_BITS[streams[1, isa.TYPE]]
-    )
-    if form[isa.STREAM_COUNT] > 3:
+    kept = k / group * streams[1, isa.PACKED] if form[isa.MASK] else k
+    busy, drain, left, right, sweeps = matrix_passes(machine, m, n, kept, taps, depthwise)
+    bits = m * (n if depthwise else k) * left * (TYPE_BITS[streams[0, isa.TYPE]] + 8 * (form[isa.LEFT_SCALES] > 0) / group)
+    bits += kept * n * right * TYPE_BITS[streams[1, isa.TYPE]]
+    bits += k * n * right * (8 * (form[isa.RIGHT_SCALES] > 0) / group + (form[isa.MASK] > 0))
+    if form[isa.STREAM_COUNT] > isa.product_streams(form):
         bits += m * n * TYPE_BITS[streams[form[isa.STREAM_COUNT] - 1, isa.TYPE]]
         drain += timing.OUTPUT_STAGE_LATENCY
     cost[WORK], cost[LATENCY], cost[SCRATCHPAD_BYTES] = batch * busy, drain, batch * bits / 8
     cost[ACCUMULATOR_BYTES] = batch * m * n * 4 * (2 * sweeps - 1 + instruction[isa.ACCUMULATE])
-    cost[OPERATIONS] = batch * m * n * k
+    cost[OPERATIONS] = batch * m * n * kept
 
 
 @jit_leaf

@@ -24,11 +24,23 @@ def multiply(row: np.ndarray, form: np.ndarray, streams: np.ndarray, addresses: 
         units.exchange(memory, streams[s], address, origins[s], extents, roles, down, across, array, values is not None)
         return array
 
-    sums = exchange(0, isa.ROW, isa.DEPTH) @ exchange(1, isa.DEPTH, isa.COLUMN)  # exact for integers, in float64
+    def packed(s: int) -> np.ndarray:
+        return np.stack([exchange(s, isa.DEPTH, isa.COLUMN, None, i) for i in range(streams[s, isa.PACKED])])
+
+    left = exchange(0, isa.ROW, isa.DEPTH)
+    if form[isa.MASK]:
+        right = _unpacked(packed(1), packed(form[isa.MASK]), extents[roles == isa.DEPTH][-1])
+    else:
+        right = exchange(1, isa.DEPTH, isa.COLUMN)
+    if form[isa.LEFT_SCALES]:
+        left *= exchange(form[isa.LEFT_SCALES], isa.ROW, isa.DEPTH)
+    if form[isa.RIGHT_SCALES]:
+        right *= exchange(form[isa.RIGHT_SCALES], isa.DEPTH, isa.COLUMN)
+    sums = left @ right  # exact for integers, in float64
     if row[isa.ACCUMULATE]:
         sums += exchange(2, isa.ROW, isa.COLUMN)
     exchange(2, isa.ROW, isa.COLUMN, sums)
-    if len(streams) > 3:
+    if len(streams) > isa.product_streams(form):
         scale, bias, low, high = (
             np.int32(which).view(np.float32)
             if s < 0
@@ -37,3 +49,11 @@ def multiply(row: np.ndarray, form: np.ndarray, streams: np.ndarray, addresses: 
         )
         staged = np.minimum(np.maximum(sums.astype(np.float32) * scale + bias, low), high)
         exchange(len(streams) - 1, isa.ROW, isa.COLUMN, staged.astype(np.float64))
+
+
+def _unpacked(kept: np.ndarray, nibbles: np.ndarray, group: int) -> np.ndarray:
+    """Dense weights [batch, depth, column]. At each depth, the first axis has the group's kept weights, or its mask."""
+    mask = sum((nibble.astype(np.int64) & 15) << 4 * i for i, nibble in enumerate(nibbles))
+    place = 1 << np.arange(kept.shape[2])[:, None] % group
+    earlier = np.minimum(np.bitwise_count(mask & (place - 1)), len(kept) - 1)
+    return np.where(mask & place, np.take_along_axis(kept, earlier[None], axis=0)[0], 0.0)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from codesign.isa.layout import BF16, FP8, FP16, FP32, INT4, INT8, INT32
+from codesign.isa.layout import BF16, E8M0, FP8, FP16, FP32, INT4, INT8, INT32
 from codesign.jit import jit_leaf
 
 
@@ -23,6 +23,8 @@ def read(memory: np.ndarray, bit_address: int, element_type: int) -> float:
         return float((((low >> (bit_address & 4)) & 15) ^ 8) - 8)
     if element_type == FP8:
         return math.nan if low & 0x7F == 0x7F else _decode(low, 4, 3)
+    if element_type == E8M0:
+        return math.nan if low == 255 else math.ldexp(1.0, low - 127)
     bits = low | np.int64(memory[at + 1]) << 8
     if element_type == BF16:
         return np.float64(np.uint32(bits << 16).view(np.float32))
@@ -46,6 +48,8 @@ def write(memory: np.ndarray, bit_address: int, element_type: int, value: float)
         memory[at] = (memory[at] & (0xF0 >> shift)) | (saturate(value, 4) & 15) << shift
     elif element_type == FP8:
         memory[at] = _encode(value, 4, 3, 448.0)
+    elif element_type == E8M0:
+        memory[at] = math.frexp(min(max(abs(value), 2.0**-127), 2.0**127))[1] + 126 if value == value else 255
     else:
         # 2 ** 128 has the bits of bf16's infinity.
         bits = _encode(value, 5, 10, 65504.0) if element_type == FP16 else _encode(value, 8, 7, 2.0**128)

@@ -64,12 +64,18 @@ def write_input(memory: np.ndarray, name: str, port: Port, value: np.ndarray, su
     if port.type == INT32 and not (np.all(np.abs(value) < 2**31) and np.all(value == np.trunc(value))):
         raise CodesignError(f"input {name} must hold whole numbers that fit 32 bits, which is what the machine has.")
     span, own = _elements(memory, port)
-    own[...] = value / port.scale.value(supplied) if port.scale else value
+    own[...] = _in_steps(value, port, supplied) if port.scale else value
     put(memory, port.address, port.type, span)
 
 
+def _in_steps(value: np.ndarray, port: Port, supplied: Supplied) -> np.ndarray:
+    assert port.scale
+    steps = value / port.scale.value(supplied)
+    return np.rint(steps) + port.zero if port.zero else steps
+
+
 def read_output(memory: np.ndarray, port: Port, supplied: Supplied) -> np.ndarray:
-    value = _elements(memory, port)[1] * (port.scale.value(supplied) if port.scale else 1)
+    value = (_elements(memory, port)[1] - port.zero) * (port.scale.value(supplied) if port.scale else 1)
     return np.array(np.rint(value) if port.dtype.kind in "iu" else value, order="C").astype(port.dtype)
 
 

@@ -8,14 +8,11 @@ GELU = "gelu"  # of y and a positive number c: y * (1 + erf(c * y)) / 2. It exis
 
 
 def rewrite(expr: Expr) -> Expr:
-    done: dict[Expr, Expr] = {}
-    for e in expr.walk():
-        done[e] = _rewrite(e.op, [done[a] for a in e.args]) if e.args else e
-    return done[expr]
+    return expr.rewrite(_rewrite)
 
 
-def _rewrite(op: str, args: list[Expr]) -> Expr:
-    e = Expr(op, tuple(args))
+def _rewrite(e: Expr) -> Expr:
+    op, args = e.op, e.args
     if op == "reciprocal" and args[0].op == "sqrt":
         return apply("rsqrt", *args[0].args)
     if op == "div" and args[1].op == "sqrt":

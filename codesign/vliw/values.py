@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
+from codesign.ir.traversal import post_order
 from codesign.isa.operations import FUNCTIONS, Op
 from codesign.isa.routine import NONE
 
@@ -44,19 +45,7 @@ Source = Value | float  # a float is an immediate
 
 def in_order(roots: Iterable[Value], given: Collection[Value] = ()) -> list[Value]:
     """What `roots` need, arguments first. The `given` values are listed too, but not what they are made from."""
-    order, seen = [], set()
-    for root in roots:
-        stack = [(root, False)]
-        while stack:
-            value, ready = stack.pop()
-            if ready:
-                order.append(value)
-            elif value not in seen:
-                seen.add(value)
-                stack.append((value, True))
-                if value not in given:
-                    stack += [(a, False) for a in reversed(value.inputs)]
-    return order
+    return post_order(roots, lambda value: () if value in given else value.inputs)
 
 
 class Builder:

@@ -1,47 +1,70 @@
-"""Quantisation as float maps. Quantised values are whole numbers held in floats, so they are stored as activations."""
+"""Quantisation as float maps. Quantised values are whole numbers held in floats, so they are stored as activations.
+
+Rounding with one scale and one zero point is a `snap`, which an int8 design does by storing the tensor on that grid.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import math
 
 import ml_dtypes
 import numpy as np
 
 from codesign.frontend.lowering.indexing import UnsupportedError
 from codesign.ir import builder as b
-from codesign.ir import ops
-from codesign.ir.expr import Expr
+from codesign.ir import ops, scalar
+from codesign.ir.expr import Expr, operand
 from codesign.ir.expr import apply as call
 from codesign.ir.graph import Node
+from codesign.ir.types import Steps
+
+Parameter = Node | float | None
 
 
-def dequantise(x: Node, scale: Node | float, zero: Node | float | None = None) -> Node:
-    offset = b.literal(zero) if isinstance(zero, Node) else np.array(zero)
-    if offset is not None and offset.size == 1 and (centred := _centred(x, offset.item())) is not None:
-        x, zero = centred, None
+def dequantise(x: Node, scale: Node | float, zero: Parameter = None) -> Node:
+    whole = Steps.of(x.op.expr) if isinstance(x.op, ops.Map) else None
+    steps = whole and grid(scale, zero, whole.low, whole.high)
+    if whole and steps and x.op == ops.Map(_levels(steps, whole.low)):  # `quantise` has just made it
+        with b.source(*x.sources):
+            return b.map(steps.snap, x.inputs[0])
     return b.map(lambda x, s, z: (x - z) * s, b.cast(x, "float"), scale, zero or 0.0, kind="float")
 
 
-def _centred(x: Node, zero: float | None) -> Node | None:
-    """x - zero, if `quantise` has just added that: the bounds move instead, which saves two operations a value."""
-    if not zero or not isinstance(x.op, ops.Map):
-        return None
-    steps: list[tuple[str, float]] = []
-    e = x.op.expr
-    while len(steps) < 3 and len(e.args) == 2 and e.args[1].op == "number":
-        steps.append((e.op, e.args[1].value))
-        e = e.args[0]
-    if [op for op, _ in steps] != ["min", "max", "add"] or steps[2][1] != zero:
-        return None
-    return replace(x, op=ops.Map(b.clamp(e, float(steps[1][1] - zero), float(steps[0][1] - zero))))
-
-
-def quantise(x: Node, scale: Node | float, zero: Node | float | None, dtype: np.dtype) -> Node:
-    zero = b.cast(zero, "float") if isinstance(zero, Node) else float(zero or 0)
+def quantise(x: Node, scale: Node | float, zero: Parameter, dtype: np.dtype) -> Node:
     if b.kind_of(dtype) != "int":
-        return b.map(lambda x, s, z: to_small_float(x / s + z, dtype), x, scale, zero)
-    low, high = float(ml_dtypes.iinfo(dtype).min), float(ml_dtypes.iinfo(dtype).max)
-    return b.map(lambda x, s, z: b.clamp(call("round", x / s) + z, low, high), x, scale, zero)
+        return b.map(lambda x, s, z: to_small_float(x / s + z, dtype), x, scale, _as_float(zero))
+    return to_levels(x, scale, zero, int(ml_dtypes.iinfo(dtype).min), int(ml_dtypes.iinfo(dtype).max))
+
+
+def to_levels(x: Node, scale: Node | float, zero: Parameter, low: int, high: int) -> Node:
+    """The whole numbers from `low` to `high` that stand for x."""
+    if steps := grid(scale, zero, low, high):
+        if x.op == ops.Map(steps.snap(operand(0))):
+            x = x.inputs[0]
+        return b.node(ops.Map(_levels(steps, low)), [b.cast(x, "float")])
+    return b.map(
+        lambda x, s, z: b.clamp(call("round", x / s) + z, float(low), float(high)), x, scale, _as_float(zero), kind="float"
+    )
+
+
+def grid(scale: Node | float, zero: Parameter, low: int, high: int) -> Steps | None:
+    """The real values that those whole numbers stand for, if the scale and the zero point are each one known number."""
+    found = [b.literal(p) if isinstance(p, Node) else np.array(p or 0) for p in (scale, zero)]
+    numbers = [float(np.float32(array.item())) for array in found if array is not None and array.size == 1]
+    if len(numbers) < 2 or not 1e-30 < numbers[0] < math.inf or numbers[1] % 1 or high - low >= 2**24:
+        return None
+    return Steps(numbers[0], low - int(numbers[1]), high - int(numbers[1]))
+
+
+def _levels(steps: Steps, low: int) -> Expr:
+    """Of operand 0. The zero point is added after the rounding, so that it moves no tie."""
+    zero, count = low - steps.low, operand(0) / steps.scale
+    count = call("round", count) + float(zero) if zero else count
+    return scalar.typed(Steps(1.0, low, steps.high + zero).snap(count), ["float"])[0]
+
+
+def _as_float(zero: Parameter) -> Node | float:
+    return b.cast(zero, "float") if isinstance(zero, Node) else float(zero or 0)
 
 
 def to_small_float(x: Expr, dtype: np.dtype) -> Expr:

@@ -179,7 +179,7 @@ class Importer:
         for i, tensor in enumerate(call.outputs):
             sources = [t for t in call.inputs if t and t.kind == "float"]
             if not (kind in _EXACT and sources and all(tensor.same_steps(t) for t in sources)):
-                results[i] = tensor.saturated(b.cast(results[i], tensor.kind))
+                results[i] = tensor.rounded(b.cast(results[i], tensor.kind))
         return results
 
     def _control(self, kind: str, call: Call, depth: int) -> list[Node]:

@@ -15,7 +15,7 @@ from ai_edge_litert import schema_py_generated as schema
 from codesign.errors import CodesignError
 from codesign.frontend import limits
 from codesign.frontend.lowering.indexing import UnsupportedError
-from codesign.frontend.lowering.quantised import dequantise, quantise
+from codesign.frontend.lowering.quantised import dequantise, grid, quantise
 from codesign.frontend.translation import MALFORMED
 from codesign.ir import builder as b
 from codesign.ir.graph import Node
@@ -195,7 +195,7 @@ class Tensor:
         """Real values, from the integers that stand for them."""
         if self.steps is None:
             return b.cast(x, self.kind)
-        return dequantise(x, *map(b.constant, self.steps))
+        return dequantise(x, b.constant(self.steps[0]), b.constant(self.steps[1]))
 
     def to_stored(self, x: Node) -> Node:
         if self.steps is None:
@@ -211,10 +211,12 @@ class Tensor:
         (scale, zero), (low, high) = self.steps, self.bounds
         return (low - zero) * scale, (high - zero) * scale
 
-    def saturated(self, x: Node) -> Node:
-        """Converters leave out a rectifier that the range implies. Rounding is left to the design's own storage: the
-        compiler requantises every result anyway, and to do it here too would charge for it twice."""
-        return x if self.range is None else b.map(b.clamp, x, *map(b.constant, self.range))
+    def rounded(self, x: Node) -> Node:
+        """To the values that it can hold. Converters leave out a rectifier that the range implies."""
+        if self.steps is None:
+            return x
+        steps = grid(b.constant(self.steps[0]), b.constant(self.steps[1]), *self.bounds)
+        return b.map(steps.snap, x) if steps else self.from_stored(self.to_stored(x))
 
     def same_steps(self, other: Tensor) -> bool:
         if self.steps is None or other.steps is None or self.type != other.type:

@@ -9,7 +9,7 @@ from typing import Any
 
 from codesign.frontend.lowering import arithmetic, functions, indexing, slices
 from codesign.frontend.lowering.indexing import UnsupportedError
-from codesign.frontend.lowering.quantised import dequantise
+from codesign.frontend.lowering.quantised import dequantise, to_levels
 from codesign.ir import builder as b
 from codesign.ir import composites
 from codesign.ir.expr import Expr
@@ -116,7 +116,7 @@ def _along(value: Operand, axis: int, x: Node) -> Operand:
 
 
 def _quantise(x: Node, scale: Operand, zero: Operand, low: int, high: int, dtype: Any) -> Node:
-    return b.map(lambda x, s, z: b.clamp(call("round", x * (1.0 / s)) + z, low, high), x, scale, zero, kind="float")
+    return to_levels(x, scale, zero, low, high)
 
 
 def _dequantise(x: Node, scale: Operand, zero: Operand | None, *rest: Any) -> Node:

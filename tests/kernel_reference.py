@@ -11,7 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from codesign.ir.constant import Supplied
 from codesign.ir.expr import REDUCED, Expr, operand
-from codesign.ir.kernel import BITS, Access, Binding, Buffer, Kernel
+from codesign.ir.kernel import Access, Binding, Buffer, Kernel
+from codesign.ir.types import BITS
 from codesign.lowering import Kernels
 
 _FLOATS = {"fp32": np.float32, "fp16": np.float16, "bf16": ml_dtypes.bfloat16, "fp8": ml_dtypes.float8_e4m3fn}
