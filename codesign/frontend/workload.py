@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import pickle
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -35,6 +35,8 @@ class Workload:
     notes: tuple[str, ...] = ()  # what was assumed
     host_nodes: tuple[HostNode, ...] = ()  # what is left to the host
     imported: Imported | None = field(default=None, repr=False)  # None in a copy made from a recipe
+    passes: tuple[Callable[[Graph], Graph], ...] = field(default=(), repr=False)  # the user's own
+    rewrites: tuple[str, ...] = field(default=(), repr=False)  # a hash of what each of them changed
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dims", MappingProxyType(dict(self.dims)))
@@ -44,6 +46,7 @@ class Workload:
         """A hash of the model's content and of all that it was loaded with, except its name."""
         digest = hashlib.sha256(self.imported.content() if self.imported else b"")
         digest.update(f"{sorted(self.dims.items())} {self.samples} {self.weights} {self.graph}".encode())
+        digest.update("".join(self.rewrites).encode())
         return digest.hexdigest()[:16]
 
     def sample_inputs(self, seed: int = 0) -> dict[str, np.ndarray]:
