@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from codesign.isa.file import load_program
     from codesign.isa.program import Program
     from codesign.result import Result
-    from codesign.sim.functional import run
+    from codesign.runtime import Runtime
+    from codesign.sim.device import Device
+    from codesign.sim.functional import SimulatorDevice, run
     from codesign.sim.simulator import simulate
     from codesign.verification import Check, verify
 
@@ -25,9 +27,12 @@ __all__ = [
     "Check",
     "CodesignError",
     "CodesignWarning",
+    "Device",
     "InfeasibleError",
     "Program",
     "Result",
+    "Runtime",
+    "SimulatorDevice",
     "Study",
     "Workload",
     "compile",
@@ -52,7 +57,9 @@ _HOMES = {
     "isa.file": ("load_program",),
     "isa.program": ("Program",),
     "result": ("Result",),
-    "sim.functional": ("run",),
+    "runtime": ("Runtime",),
+    "sim.device": ("Device",),
+    "sim.functional": ("SimulatorDevice", "run"),
     "sim.simulator": ("simulate",),
     "verification": ("Check", "verify"),
 }

@@ -29,6 +29,7 @@ class Binding:
     shapes: dict[str, tuple[int, ...]]
     dims: dict[str, int]  # by the model's names; the batch is also under "batch"
     notes: tuple[str, ...]
+    sizes: Mapping[str, Sequence[int | str]]  # as declared, with a name for every dimension
 
 
 def bind_dims(declared: Declared, given: Mapping[str, int], place: str) -> Binding:
@@ -75,7 +76,7 @@ def bind_dims(declared: Declared, given: Mapping[str, int], place: str) -> Bindi
         if size == 0 and roles[symbol] != "past" and not re.search("past|cache", f"{symbol} {symbols[symbol]}".lower()):
             raise CodesignError(f"{place}: dimension {symbol!r} is 0. Give it a size of at least 1.")
     shapes = {name: tuple(dims[n] if isinstance(n, str) else n for n in sizes) for name, sizes in named.items()}
-    return Binding(shapes, dims | ({"batch": by_role["batch"]} if "batch" in by_role else {}), tuple(notes))
+    return Binding(shapes, dims | ({"batch": by_role["batch"]} if "batch" in by_role else {}), tuple(notes), named)
 
 
 def _role(symbol: str, leading: bool) -> str:

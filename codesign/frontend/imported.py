@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -55,3 +55,6 @@ class Imported:
     notes: tuple[str, ...] = ()
     operators: Mapping[str, OperatorUse] = field(default_factory=dict)  # by the source's operator names
     host_nodes: tuple[HostNode, ...] = ()
+    sizes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)  # of inputs: numbers, or names in `dims`
+    again: Callable[[Request], Imported] | None = None  # reads the same model with other `dims`
+    request: Request | None = None  # what it was read with

@@ -7,7 +7,7 @@ import importlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -18,6 +18,8 @@ import numpy as np
 from codesign.errors import CodesignError, CodesignWarning
 from codesign.frontend.bundled import bundled_paths
 from codesign.frontend.imported import Imported, Request
+from codesign.frontend.resizing import read_resizable
+from codesign.frontend.user_passes import GraphPass, checked_passes, with_passes
 from codesign.frontend.workload import Workload
 from codesign.passes.simplify import simplify
 
@@ -55,12 +57,14 @@ def load_workload(
     host_ops: Literal["error", "exclude"] = "error",
     values: Mapping[str, Any] | None = None,
     example_inputs: Any = None,
+    passes: Sequence[GraphPass] | None = None,
 ) -> Workload:
     """Read a network: a bundled name, a path, or an in-memory model.
 
     `dims` binds symbolic dimensions, and `values` fixes inputs that decide shapes or branches. `samples` is how many
     one run handles, where that is not the batch. Weights are "streamed" from DRAM on each run unless "resident".
     With `host_ops="exclude"`, what the accelerator cannot do is left to the host instead of being an error.
+    `passes` are functions from a `codesign.graph.Graph` to another, which run in order after the built-in ones.
     """
     if weights not in (None, "streamed", "resident"):
         raise CodesignError(f'weights is {weights!r}. Use "streamed" or "resident".')
@@ -70,12 +74,13 @@ def load_workload(
         raise CodesignError(f"name is {name!r}. Give some text.")
     samples = None if samples is None else _whole("samples", samples, 1)
     sizes = {key: _whole(f"dimension {key!r}", size, 0) for key, size in _by_name("dims", dims).items()}
+    passes = checked_passes(passes)
     if isinstance(model, Workload):
         if any(model.dims.get(key) != size for key, size in sizes.items()) or values or example_inputs is not None:
             raise CodesignError(f"{model.name}: a workload's shapes are fixed. Load its model again to change them.")
         changes: dict[str, Any] = {"name": name, "samples": samples, "weights": weights}
         changes = {key: value for key, value in changes.items() if value is not None}
-        return replace(model, **changes) if changes else model
+        return with_passes(replace(model, **changes) if changes else model, passes, model.name)
 
     source, place, default_name = _locate(model)
     reader = _reader(source, place)
@@ -84,7 +89,7 @@ def load_workload(
         if used and option not in reader.options:
             raise CodesignError(f"{place}: {option} does not apply to this kind of model. Leave it out.")
     request = Request(place, sizes, host_ops, fixed, example_inputs)
-    imported: Imported = importlib.import_module(f"{__package__}.{reader.module}").read(source, request)
+    imported = read_resizable(importlib.import_module(f"{__package__}.{reader.module}").read, source, request)
     notes = imported.notes + _host_notes(imported, request)
     try:
         graph = simplify(imported.graph)
@@ -92,7 +97,7 @@ def load_workload(
         raise CodesignError(f"{place}: {error}") from error
     for note in notes:
         warnings.warn(f"{place}: {note}", CodesignWarning, stacklevel=2)
-    return Workload(
+    workload = Workload(
         name=name or default_name,
         graph=graph,
         macs=imported.macs,
@@ -103,6 +108,7 @@ def load_workload(
         host_nodes=imported.host_nodes,
         imported=imported,
     )
+    return with_passes(workload, passes, place)
 
 
 def _host_notes(imported: Imported, request: Request) -> tuple[str, ...]:

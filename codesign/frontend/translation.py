@@ -67,6 +67,7 @@ class Translation:
         self._names: dict[str, int] = {}
         self._seen: set[Node] = set()
         self._steps = 0
+        self._sizes: Mapping[str, Sequence[int | str]] = {}
 
     def note(self, text: str) -> None:
         self._notes[text] = None
@@ -78,6 +79,7 @@ class Translation:
         fixed = {"batch": given.pop("batch")} if isinstance(first, int) and given.get("batch") == first else {}
         binding = bind_dims(declared, given, self.request.place)
         self._notes |= dict.fromkeys(binding.notes)
+        self._sizes = binding.sizes
         return replace(binding, dims=fixed | binding.dims)
 
     def unique(self, name: str) -> str:
@@ -173,7 +175,7 @@ class Translation:
         samples = samples or dims.get("batch") or self._fixed_batch(graph)
         macs = sum(use.macs for use in self._operators.values())
         notes, hosts = tuple(self._notes), tuple(self._hosts)
-        return Imported(graph, macs, reference, content, dims, samples, notes, self._operators, hosts)
+        return Imported(graph, macs, reference, content, dims, samples, notes, self._operators, hosts, self._sizes)
 
     def _fixed_batch(self, graph: Graph) -> int:
         """The first axis of images and of token ids is a batch. That of a matrix or a sequence need not be."""

@@ -95,7 +95,7 @@ def lazy(read: Callable[[], np.ndarray], shape: Sequence[int], kind: Kind = "flo
 
 def missing(name: str, shape: Sequence[int], message: str = "", kind: Kind = "float") -> Node:
     message = message or f"the model holds no value for {name!r}. Use verify, which seeds what is missing."
-    return stored(Missing(name, message), shape, kind)
+    return stored(Missing(name, message, tuple(shape)), shape, kind)
 
 
 def literal(x: Node) -> np.ndarray | None:

@@ -41,6 +41,7 @@ class Missing(Data):
 
     name: str
     message: str  # what to tell a user who needs it
+    shape: tuple[int, ...] | None = None  # of a weight
 
     @property
     def known(self) -> bool:
@@ -49,7 +50,10 @@ class Missing(Data):
     def value(self, supplied: Supplied = NOTHING) -> np.ndarray:
         if self.name not in supplied:
             raise CodesignError(self.message)
-        return supplied[self.name]
+        value = supplied[self.name]
+        if self.shape is not None and np.shape(value) != self.shape:
+            raise CodesignError(f"weight {self.name} has shape {list(np.shape(value))}. Give it {list(self.shape)}.")
+        return value
 
 
 @dataclass(frozen=True, eq=False)

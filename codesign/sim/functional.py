@@ -5,54 +5,87 @@ from __future__ import annotations
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from numbers import Integral
 
 import numpy as np
 
 from codesign.errors import CodesignError, ProgramError
-from codesign.ir.constant import Supplied
 from codesign.isa import layout as isa
 from codesign.isa.checker import name
 from codesign.isa.layout import QUEUES
-from codesign.isa.program import BLOCK, CORE, FIRST_BINDING, LAYER, Block, Program
+from codesign.isa.program import BLOCK, CORE, FIRST_BINDING, LAYER, Program
 from codesign.isa.regions import BOX_DIMS, declared_extents, operand_span
 from codesign.sim import matrix, ports, units, vector
+from codesign.sim.driver import Driver
 
 POISON = 0xFF  # a NaN in every float type
 MOST_BYTES = 16 << 30
+PAGE = 1 << 16  # allocations start on one, and so on a burst
 
 
 def run(program: Program, inputs: Mapping[str, np.ndarray], order_seed: int | None = None) -> dict[str, np.ndarray]:
     """The outputs by name. With `order_seed`, the queues take a random one of the orders that the waits allow."""
     if not isinstance(program, Program):
         raise CodesignError(f"run takes a program, not a {type(program).__name__}. Make one with compile.")
-    arrays = ports.checked_inputs(inputs, {key: port.shape for key, port in program.inputs.items()})
-    extra = {key: np.asarray(value) for key, value in inputs.items() if key not in arrays}
-    supplied = _Supplied({**program.supplied, **extra})
-    machine = _Machine(program, supplied)
-    if unused := sorted(set(extra) - supplied.asked):
-        raise CodesignError(f"there is no input named {unused[0]}. The inputs are: {', '.join(program.inputs)}.")
-    for key, port in program.inputs.items():
-        ports.write_input(machine.dram, key, port, arrays[key], supplied)
-    with np.errstate(all="ignore"):
-        for call, row in _schedule(program, order_seed):
-            machine.execute(call, row)
-        return {
-            key: machine.kept_by_host[port.address] if port.address in machine.kept_by_host
-            else ports.read_output(machine.dram, port, supplied)
-            for key, port in program.outputs.items()
-        }  # fmt: skip
+    return Driver(program, SimulatorDevice(order_seed)).run(inputs)
 
 
-class _Supplied(dict[str, np.ndarray]):
-    """Remembers what was asked for: a weight that the model lacks may come among the inputs, and nothing else may."""
+class SimulatorDevice:
+    """The functional simulator as a `Device`. Its memories start as poison, and `order_seed` is as for `run`."""
 
-    def __init__(self, values: Mapping[str, np.ndarray]) -> None:
-        super().__init__(values)
-        self.asked: set[str] = set()
+    def __init__(self, order_seed: int | None = None) -> None:
+        if not isinstance(order_seed, Integral | None):
+            raise CodesignError(f"order_seed is {order_seed!r}. Give a whole number, or None for a fixed order.")
+        self._seed = order_seed
+        self._dram: dict[int, np.ndarray] = {}  # by address; none is given out twice
+        self._edge = 0
+        self._chip: tuple[int, int, int] | None = None
+        self._cores: list[tuple[np.ndarray, ...]] = []  # each one's scratchpad and accumulator
+        self._submitted: list[tuple[Program, np.ndarray]] = []
 
-    def __getitem__(self, key: str) -> np.ndarray:
-        self.asked.add(key)
-        return super().__getitem__(key)
+    def allocate(self, size: int) -> int:
+        if (total := size + sum(map(len, self._dram.values()))) > MOST_BYTES:
+            raise CodesignError(
+                f"this takes {total / 2**30:.1f} GB of DRAM, and the simulator holds {MOST_BYTES >> 30}. "
+                "Run a smaller model."
+            )
+        address, self._edge = self._edge, self._edge + (size // PAGE + 1) * PAGE
+        self._dram[address] = np.full(size, POISON, np.uint8)
+        return address
+
+    def free(self, address: int) -> None:
+        if self._dram.pop(address, None) is None:
+            raise CodesignError(f"no allocation starts at {address}. Free what allocate returned, and only once.")
+
+    def copy_in(self, address: int, data: bytes) -> None:
+        values = np.frombuffer(data, np.uint8)
+        self._at(address, len(values))[:] = values
+
+    def copy_out(self, address: int, size: int) -> bytes:
+        return self._at(address, size).tobytes()
+
+    def submit(self, program: Program, base: int) -> None:
+        if any(block.host for block in program.blocks):
+            raise CodesignError("a device runs no host operators. Give this program to a Runtime.")
+        self._submitted.append((program, self._at(base, program.dram_bytes)))
+
+    def wait(self) -> None:
+        submitted, self._submitted = self._submitted, []
+        for program, dram in submitted:
+            arch = program.arch
+            if self._chip != (chip := (arch.cores, arch.scratchpad.size_bytes, arch.matrix.accumulator_bytes)):
+                self._cores = [tuple(np.full(n, POISON, np.uint8) for n in chip[1:]) for _ in range(arch.cores)]
+                self._chip = chip
+            machine = _Machine(program, [(dram, *core) for core in self._cores])
+            with np.errstate(all="ignore"):
+                for call, row in _schedule(program, self._seed):
+                    machine.execute(call, row)
+
+    def _at(self, address: int, size: int) -> np.ndarray:
+        for start, memory in self._dram.items():
+            if start <= address <= address + size <= start + len(memory):
+                return memory[address - start :][:size]
+        raise CodesignError(f"the {size:,} bytes at {address} are not within one allocation. Allocate them first.")
 
 
 def _schedule(program: Program, seed: int | None) -> Iterator[tuple[int, np.ndarray]]:
@@ -91,23 +124,9 @@ def _schedule(program: Program, seed: int | None) -> Iterator[tuple[int, np.ndar
 
 
 class _Machine:
-    def __init__(self, program: Program, supplied: Supplied) -> None:
-        arch = program.arch
-        if program.dram_bytes > MOST_BYTES:
-            raise CodesignError(
-                f"this program addresses {program.dram_bytes / 2**30:.1f} GB, and run holds {MOST_BYTES >> 30}. "
-                "Run a smaller model."
-            )
-        self.program, self.supplied = program, supplied
-        self.dram = np.full(program.dram_bytes, POISON, np.uint8)
-        sizes = arch.scratchpad.size_bytes, arch.matrix.accumulator_bytes
-        self.memories = [(self.dram, *(np.full(n, POISON, np.uint8) for n in sizes)) for _ in range(arch.cores)]
-        self.kept_by_host: dict[int, np.ndarray] = {}  # results whose shape depends on their values, by address
+    def __init__(self, program: Program, memories: list[tuple[np.ndarray, ...]]) -> None:
+        self.program, self.memories = program, memories
         self._box, self._extents = np.zeros((BOX_DIMS, 2), np.int64), np.zeros(isa.AXES, np.int64)
-        for image in program.images:
-            values = image.data.value(supplied)
-            for memories in self.memories[: 1 if image.space == isa.DRAM else None]:
-                ports.put(memories[image.space], image.address, image.type, values)
 
     def execute(self, call: int, row: np.ndarray) -> None:
         program = self.program
@@ -124,26 +143,13 @@ class _Machine:
             if high > low and (bases[s] + low < 0 or bases[s] + high > 8 * len(memories[space])):
                 raise ProgramError(f"an instruction of {layer} reaches outside its {isa.SPACE_NAMES[space]}")
         addresses, origins = bases + operands[:, isa.OFFSET], np.ascontiguousarray(operands[:, isa.ORIGIN :])
-        if block.host:
-            self._host(block, streams, addresses)
-        elif form[isa.QUEUE] == isa.VECTOR:
+        if form[isa.QUEUE] == isa.VECTOR:
             routine = block.routines[form[isa.ROUTINE]]
             vector.execute(routine, program.arch.vector, form, streams, addresses, origins, extents, *memories[1:])
         elif form[isa.QUEUE] == isa.MATRIX:
             matrix.multiply(row, form, streams, addresses, origins, memories)
         else:
             _transfer(form, streams, addresses, extents, memories, layer)
-
-    def _host(self, block: Block, streams: np.ndarray, addresses: np.ndarray) -> None:
-        assert block.host
-        places = [
-            (int(at), int(s[isa.TYPE]), int(s[isa.WINDOW_LIMIT])) for at, s in zip(addresses, streams, strict=True)
-        ]
-        value, stays = block.host(self.supplied, *(ports.get(self.dram, *place) for place in places[:-1]))
-        if stays:
-            self.kept_by_host[places[-1][0]] = value
-        else:
-            ports.put(self.dram, *places[-1][:2], value)
 
 
 def _transfer(form: np.ndarray, streams: np.ndarray, addresses: np.ndarray, extents: np.ndarray,

@@ -45,6 +45,7 @@ def test_a_program_runs_without_the_compiler_or_onnx(codesign):
         "assert codesign.cli.main('run m.cdp --input x.npz --output y'.split()) == 0\n"
         "program = cd.load_program('m.cdp')\n"
         "cd.run(program, dict(numpy.load('x.npz'))), cd.simulate(program), program.listing()\n"
+        "cd.Runtime(program).run(numpy.load('x.npz'))\n"
         "print(*sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -41,7 +41,8 @@ def read(source: Path | dict[str, Any], request: Request) -> Imported:
     if data.get("quantization_config"):
         writer.notes.append("quantization_config is not used: the design's matrix.weight_dtype sets the weights' size.")
     imported = import_model(writer.model, None, replace(request, dims={}))
-    return replace(imported, dims=config.bound, samples=config.bound.get("batch", 1), notes=tuple(writer.notes))
+    samples = config.bound.get("batch", 1)
+    return replace(imported, dims=config.bound, samples=samples, notes=tuple(writer.notes), sizes=writer.sizes)
 
 
 def _parse(path: Path, place: str) -> dict[str, Any]:

@@ -12,6 +12,17 @@ ACTIVATIONS = ("gelu", "gelu_new", "gelu_fast", "gelu_pytorch_tanh", "relu", "re
 MOST_LAYERS = 1024
 
 
+class Dim(int):
+    """A size that knows which of the user's dimensions it is."""
+
+    name: str
+
+    def __new__(cls, size: int, name: str = "") -> Dim:
+        dim = super().__new__(cls, size)
+        dim.name = name
+        return dim
+
+
 class Config:
     """Where a key has several spellings, they are given together, parted by spaces. A null is an absent key."""
 
@@ -78,4 +89,4 @@ class Config:
         refuse_unknown([*self.given, *map(str, own)], defaults, self.place)
         sizes = defaults | dict(own) | dict(self.given)
         self.bound = {name: self._whole(name, size, int(name not in ("past", "pad"))) for name, size in sizes.items()}
-        return list(self.bound.values())
+        return [Dim(size, name) for name, size in self.bound.items()]

@@ -27,9 +27,11 @@ class _Decoder:
         w, name = self.w, f"layer{layer}.attention"
         present = [f"present.{layer}.{part}" for part in ("key", "value")]
         self.caches += present
+        shape = (self.batch, kv_heads, self.past, head_size)
+        past = [f"past_key_values.{layer}.{part}" for part in ("key", "value")]
+        for cache in past:
+            (w.input if self.past else w.declare)(cache, shape)
         if self.past:
-            shape = (self.batch, kv_heads, self.past, head_size)
-            past = [w.input(f"past_key_values.{layer}.{part}", shape) for part in ("key", "value")]
             return w.join_heads(name, w.op("Attention", name, q, k, v, mask, *past, outputs=present, is_causal=1))
         k, v = (w.op("Identity", cache, x) for cache, x in zip(present, (k, v), strict=True))
         return w.join_heads(name, w.op("Attention", name, q, k, v, mask, is_causal=1))

@@ -10,6 +10,8 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
+from codesign.frontend.configs.config import Dim
+
 OPSET = 23  # the first with Attention, RotaryEmbedding and RMSNormalization
 
 
@@ -20,8 +22,14 @@ class Writer:
         self.model = helper.make_model(onnx.GraphProto(name="model"), opset_imports=[helper.make_opsetid("", OPSET)])
         self.graph = self.model.graph
         self.notes: list[str] = []
+        self.sizes: dict[str, list[int | str]] = {}
+
+    def declare(self, name: str, shape: Sequence[int]) -> None:
+        """Which dimension each axis of an input is."""
+        self.sizes[name] = [n.name if isinstance(n, Dim) else n for n in shape]
 
     def input(self, name: str, shape: Sequence[int], integers: bool = False) -> str:
+        self.declare(name, shape)
         element = TensorProto.INT64 if integers else TensorProto.FLOAT
         self.graph.input.append(helper.make_tensor_value_info(name, element, shape))
         return name

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +31,12 @@ OLDEST_OPSET = 7  # broadcasting was by attributes before it
 
 def read(source: Path | onnx.ModelProto, request: Request) -> Imported:
     if isinstance(source, Path):
-        return import_model(_parse(source, request.place), source.absolute(), request)
-    model = onnx.ModelProto()
-    model.CopyFrom(source)  # weights are read later, when the caller may have changed theirs
-    return import_model(model, None, request)
+        again = partial(import_model, _parse(source, request.place), source.absolute())
+    else:
+        model = onnx.ModelProto()
+        model.CopyFrom(source)  # weights are read later, when the caller may have changed theirs
+        again = partial(import_model, model, None)
+    return replace(again(request), again=again)
 
 
 def _parse(path: Path, place: str) -> onnx.ModelProto:
@@ -110,6 +114,7 @@ def _import(model: onnx.ModelProto, weights: Weights, request: Request) -> Impor
         notes=(*inputs.notes, *importer.notes),
         operators={operator: OperatorUse(count, macs[operator]) for operator, count in nodes.items()},
         host_nodes=tuple(importer.host_nodes),
+        sizes=inputs.sizes,
     )
 
 

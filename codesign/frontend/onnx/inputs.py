@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,7 @@ class Inputs:
     batch: int
     old_batch: int | None  # the file's fixed batch, if the user asks for another
     notes: list[str]
+    sizes: Mapping[str, Sequence[int | str]]
 
 
 def bind_inputs(graph: onnx.GraphProto, request: Request) -> Inputs:
@@ -95,7 +97,7 @@ def bind_inputs(graph: onnx.GraphProto, request: Request) -> Inputs:
         notes.append(f"the first axis of the input is taken as a batch of {batch}. Set samples if it is not.")
     live = [name for name in ports if name not in fixed and name not in weights]
     changed = old_batch if dims.get("batch", old_batch) != old_batch else None
-    return Inputs(values, live, fixed, binding.dims | scalars, batch, changed, notes)
+    return Inputs(values, live, fixed, binding.dims | scalars, batch, changed, notes, binding.sizes)
 
 
 def _dtype(port: onnx.ValueInfoProto, place: str) -> np.dtype:
