@@ -13,6 +13,7 @@ from codesign.errors import CodesignError
 from codesign.isa.layout import LOAD, QUEUE_NAMES, QUEUES, STORE
 from codesign.isa.program import LAYER, Program
 from codesign.sim.events import TRACE_END, TRACE_QUEUE, TRACE_START, TRACE_WORK
+from codesign.sim.occupancy import scratchpad_changes
 
 MOST_TRACED = 2_000_000
 
@@ -44,12 +45,24 @@ def _events(program: Program, rows: np.ndarray) -> Iterator[dict[str, Any]]:
             thread = core * QUEUES + queue + 1
             yield {"ph": "M", "name": "thread_name", "pid": core + 1, "tid": thread, "args": {"name": name}}
     # Viewers keep whole nanoseconds, and slices that they round apart could overlap.
-    edges = np.rint(rows[:, [TRACE_START, TRACE_END]] * 1e3 / mhz).tolist()
-    for (queue, call), (start, end) in zip(rows[:, :TRACE_START].astype(int).tolist(), edges, strict=True):
+    edges = np.rint(rows[:, [TRACE_START, TRACE_END]] * 1e3 / mhz)
+    for (queue, call), (start, end) in zip(rows[:, :TRACE_START].astype(int).tolist(), edges.tolist(), strict=True):
         name, place = program.layers[program.calls[call, LAYER]].name, {"pid": queue // QUEUES + 1, "tid": queue + 1}
         yield {"ph": "X", "name": name, "ts": start / 1e3, "dur": (end - start) / 1e3, **place}
     for time, rate in _dram_rates(rows):
         yield {"ph": "C", "name": "DRAM", "pid": 1, "ts": time / mhz, "args": {"GB/s": round(rate * mhz / 1e3, 3)}}
+    for core in range(program.arch.cores):
+        for time, used in _scratchpad_use(program, rows, edges, core):
+            yield {"ph": "C", "name": "scratchpad", "pid": core + 1, "ts": time / 1e3, "args": {"bytes": used}}
+
+
+def _scratchpad_use(program: Program, rows: np.ndarray, edges: np.ndarray, core: int) -> Iterator[tuple[float, float]]:
+    """The bytes in use from each nanosecond on at which that changes."""
+    resident, taken, freed = scratchpad_changes(program, rows, core)
+    times, at = np.unique(np.concatenate([[0], edges[:, 0], edges[:, 1]]), return_inverse=True)
+    changes = np.bincount(at, np.concatenate([[resident], taken, -freed]))
+    shown = (changes != 0) | (times == 0)
+    return zip(times[shown].tolist(), np.cumsum(changes)[shown].tolist(), strict=True)
 
 
 def _dram_rates(rows: np.ndarray) -> Iterator[tuple[float, float]]:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 import codesign as cd
+from codesign.isa.layout import INT32
 from codesign.sim import trace
 from tests.sim.handwritten import Assembler, product
 
@@ -38,7 +39,13 @@ def tracks(events):
 
 
 def bandwidth(events):
-    return [(event["ts"], event["args"]["GB/s"]) for event in events if event["ph"] == "C"]
+    return [(event["ts"], event["args"]["GB/s"]) for event in events if event["name"] == "DRAM"]
+
+
+def scratchpad(events, core=0):
+    """The bytes in use, from each nanosecond on."""
+    own = [event for event in events if (event["name"], event["pid"]) == ("scratchpad", core + 1)]
+    return {round(event["ts"] * 1e3): event["args"]["bytes"] for event in own}
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +98,40 @@ def test_the_bandwidth_counter_never_exceeds_the_dram(tmp_path):
     levels = dict(bandwidth(events))
     assert {level for time, level in levels.items() if time < 0.1399} == {16}
     assert levels[max(levels)] == 0 and max(levels) == pytest.approx(0.14)
+
+
+def test_a_byte_is_in_use_from_its_write_to_its_last_read(tmp_path):
+    # The operands take 48 bytes until the product ends, and its result 128 from the copy until the store ends.
+    assert scratchpad(traced(product(), tmp_path)[1]) == {0: 48, 112: 0, 122: 128, 141: 0}
+
+
+def test_gaps_are_not_in_use_and_work_in_place_counts_once(tmp_path):
+    code = Assembler()
+    loaded = code.load(16, type=INT32)  # ends at 4, completes at 104
+    copied = code.copy(8, source=0, target=256, stride=2, after=[loaded])
+    again = code.copy(8, source=256, target=256)
+    stored = code.store(8, spad=256, type=INT32, after=[copied, again])
+    code.load(32, dram=64, after=[stored])
+    _, events = traced(code.program(), tmp_path)
+    (first, _), (store,), (_, load) = (tracks(events)["core 0", queue] for queue in ("vector", "store", "load"))
+    read, written, reloaded = (round((each["ts"] + each["dur"]) * 1e3) for each in (first, store, load))
+    # The odd elements are never read, so they are free once they are written.
+    assert scratchpad(events) == {0: 64, 4: 32, 104: 64, read: 32, written: 0, written + 100: 32, reloaded: 0}
+
+
+def test_each_core_has_its_scratchpad_counter(program, tmp_path):
+    _, events = traced(program, tmp_path)
+    for core in (0, 1):
+        used = list(scratchpad(events, core).values())
+        assert 48 * 32 <= max(used) <= 16 * 1024 and min(used) == used[-1] == 0
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("int4", 1024), ("fp32", 8192)])
+def test_resident_weights_are_always_in_use(dtype, size, tmp_path):
+    net = cd.load_workload("matmul", dims={"m": 4, "n": 32, "k": 64}, weights="resident")
+    _, events = traced(cd.compile(net, cd.load_arch("edge").replace({"matrix.dtype": dtype})), tmp_path)
+    used = list(scratchpad(events).values())
+    assert size <= min(used) == used[-1] <= size + 32 * 4 < max(used)  # with or without the scales
 
 
 def test_a_layers_name_stays_text(tmp_path):
