@@ -1,4 +1,4 @@
-"""Reads a table of text as people and spreadsheets save it. The caller decides which row is the header."""
+"""Tables of text, as people and spreadsheets save and read them. The caller decides which row is the header."""
 
 import csv
 import io
@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from codesign import quantities
 from codesign.errors import CodesignError
@@ -14,6 +15,8 @@ from codesign.textfile import read_text
 DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 200
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+# A spreadsheet takes a cell that starts with one of these for a formula (OWASP, "CSV Injection").
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,11 @@ class Row:
             return quantities.whole(text)
         except ValueError as error:
             raise self.error(f"{column}: {error}.") from None
+
+
+def no_formula(cell: Any) -> Any:
+    """The cell to write, so that a spreadsheet shows text as text."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
 
 def is_number(cell: str) -> bool:

@@ -7,12 +7,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 _PREFIXES = {-4: "p", -3: "n", -2: "u", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
+_DIRECTIONS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"  # they reverse the rest of a line
 
 
 def plain(text: str, keep: str = "\n") -> str:
     if text.replace("\n", "").isprintable() and (keep or "\n" not in text):
         return text
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in keep else c for c in text)
+    return "".join(ascii(c)[1:-1] if _steers(c) and c not in keep else c for c in text)
+
+
+def _steers(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") or character in _DIRECTIONS
 
 
 def say(text: str = "") -> None:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from codesign.arch import Arch
 from codesign.errors import CodesignError
+from codesign.tablefile import no_formula
 from codesign.validation.measurements import Measurement
 
 
@@ -88,16 +89,15 @@ class Validation:
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Writes validation.csv, validation.png and, after a fit, fitted.yaml."""
-        from codesign.validation.plot import draw
+        from codesign.validation.plot import save_plot
 
         folder = Path(folder)
         paths = [folder / "validation.csv", folder / "validation.png"]
-        # A spreadsheet would run a cell that begins like a formula.
-        text = {name: self.rows[name].str.replace(r"^(?=[=+@-])", "'", regex=True) for name in ("workload", "dims")}
+        text = {name: self.rows[name].map(no_formula) for name in ("workload", "dims")}
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self.rows.assign(**text).to_csv(paths[0], index=False)
-            draw(self).savefig(paths[1], dpi=130)
+            save_plot(self, paths[1])
             if self.fitted_keys:
                 paths.append(folder / "fitted.yaml")
                 paths[2].write_text(self._fitted_yaml(), encoding="utf-8")

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from codesign.errors import CodesignWarning
+from codesign.plottext import as_text
 
 if TYPE_CHECKING:
     from codesign.validation.comparison import Validation
@@ -14,6 +19,15 @@ if TYPE_CHECKING:
 BAND = 0.15
 MARKERS = "os^Dv"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#555555")  # distinct to colour-blind readers
+
+
+def save_plot(validation: Validation, path: Path) -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        draw(validation).savefig(path, dpi=130)
+    if any("missing from" in str(each.message) for each in caught):  # matplotlib's, one for each character
+        message = f"{path}: no font here has all the characters of a name. Install one, such as Noto Sans CJK."
+        warnings.warn(message, CodesignWarning, stacklevel=2)
 
 
 def draw(validation: Validation) -> Figure:
@@ -36,12 +50,11 @@ def draw(validation: Validation) -> Figure:
         axes.spines[["top", "right"]].set_visible(False)
         if span[1] > 10 * span[0]:
             axes.xaxis.set_minor_formatter(NullFormatter())
-    for text in parity.legend(frameon=False, loc="upper left").get_texts():
-        text.set_parse_math(False)
+    as_text(parity.legend(frameon=False, loc="upper left").get_texts())
     title = f"{validation.arch.name[:60]}: mean error {validation.mean_error:.1%} over {len(measured)} rows"
     if validation.cross_validated_error is not None:
         title += f", cross-validated {validation.cross_validated_error:.1%}"
-    figure.suptitle(title, parse_math=False)
+    as_text([figure.suptitle(title)])
     return figure
 
 
