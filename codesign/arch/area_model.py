@@ -116,7 +116,10 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., float | s
 _PLAIN: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le", "eq")},
     **{name: getattr(math, name) for name in ("pow", "sqrt", "log2", "ceil", "floor")},
-    "div": operator.truediv, "min": min, "max": max, "interp": _interp,
+    "div": operator.truediv,
+    "min": min,
+    "max": max,
+    "interp": _interp,
 }
 _FUNCTIONS = {name: _guarded(name, function) for name, function in _PLAIN.items()}
 _FUNCTIONS["select"] = lambda test, then, otherwise: test if isinstance(test, str) else then if test else otherwise

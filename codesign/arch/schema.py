@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from codesign.arch.extensions import NAME
-from codesign.arch.spec import AREA_MODEL, EXTENSIONS, Arch
+from codesign.arch.spec import Arch
+from codesign.arch.tables import AREA_MODEL, EXTENSIONS
 
 _QUANTITY = {"type": "string", "pattern": r"^\s*[-+]?[0-9.]"}  # "2 MB", or a quoted number
 _LIMITS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}

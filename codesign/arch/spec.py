@@ -15,15 +15,27 @@ from pydantic import BaseModel, Field, ValidationError
 
 from codesign import formula, quantities
 from codesign.arch.area import area_breakdown
-from codesign.arch.area_model import DEFAULT, DERIVED, AreaModel, NoArea, checked_formula, variable
+from codesign.arch.area_model import DEFAULT, DERIVED, AreaModel, NoArea, variable
 from codesign.arch.coefficients import Coefficients, overrides
 from codesign.arch.display import as_html, as_text
-from codesign.arch.extensions import Extension, Kernel, Named, Operation, Unit
+from codesign.arch.extensions import Named, Unit
 from codesign.arch.fields import Cycles, key, real, whole
 from codesign.arch.sections import MEMORIES, WORD_BYTES, Dma, Matrix, Scratchpad, Vector
+from codesign.arch.tables import (
+    AREA_MODEL,
+    EXTENSIONS,
+    TABLES,
+    changed_tables,
+    entries_of,
+    fields_of,
+    other_field,
+    other_name,
+    split_key,
+    written_at,
+)
 from codesign.errors import CodesignError, InfeasibleError
 from codesign.quantities import show
-from codesign.specfile import Document, KeyPath, Spec, explain, fold, joined, sentence, suggest
+from codesign.specfile import Document, KeyPath, Spec, explain, fold, joined, suggest
 
 
 class Arch(Spec):
@@ -67,8 +79,8 @@ class Arch(Spec):
             key = canonical_key(key, self)
         if key in _GETTERS:
             return _GETTERS[key](self)
-        table, name, field = _split(key)
-        entry = _table(self, table).get(name)
+        table, name, field = split_key(key)
+        entry = entries_of(self, table).get(name)
         return getattr(entry, field) if field else entry
 
     def to_dict(self) -> dict[str, Any]:
@@ -127,34 +139,16 @@ def _walk(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, bool]
             yield from _walk(type(info.default), f"{prefix}{name}.")
 
 
-AREA_MODEL = "area_model"
-EXTENSIONS: dict[str, type[Extension]] = {"vector.operations": Operation, "vector.kernels": Kernel, "units": Unit}
-_TABLES = (*EXTENSIONS, AREA_MODEL)  # the sections whose keys the user names
-KEYS: tuple[str, ...] = tuple(name for name, is_section in _walk(Arch) if not is_section and name not in _TABLES)
-_SECTIONS = frozenset(name for name, is_section in _walk(Arch) if is_section or name in _TABLES)
+KEYS: tuple[str, ...] = tuple(name for name, is_section in _walk(Arch) if not is_section and name not in TABLES)
+_SECTIONS = frozenset(name for name, is_section in _walk(Arch) if is_section or name in TABLES)
 _GETTERS = {name: attrgetter(name) for name in KEYS}
-
-
-def _split(key: str) -> tuple[str, str, str]:
-    """The table, the name and the field of a key such as `units.pooler.latency`. Any other key has no table."""
-    table = next((table for table in _TABLES if key.startswith(f"{table}.")), "")
-    name, _, field = key.removeprefix(f"{table}.").partition(".")
-    return table, name, field
-
-
-def _table(arch: Arch, table: str) -> dict[str, Any]:
-    return dict(arch.area_model) if table == AREA_MODEL else {each.name: each for each in attrgetter(table)(arch)}
-
-
-def _fields(table: str) -> list[str]:
-    return [field for field in EXTENSIONS[table].model_fields if field != "name"]
 
 
 def is_section(key: str) -> bool:
     """Whether the key has keys of its own, as `matrix` and `units.pooler` have."""
     if key in _GETTERS:
         return False
-    table, _, field = _split(key)
+    table, _, field = split_key(key)
     return key in _SECTIONS or (table in EXTENSIONS and not field)
 
 
@@ -168,37 +162,26 @@ def canonical_key(key: str, arch: Arch | None = None) -> str:
 
 def _unknown(key: str, arch: Arch) -> str | None:
     """The remedy for a key outside `KEYS`, unless it is one of this design's."""
-    table, name, field = _split(key)
+    table, name, field = split_key(key)
     if not table:
         return _suggestion(key)
     if table == AREA_MODEL:
         return f"Write {table}.{name}, with a formula." if field else None
-    if name not in (entries := _table(arch, table)):
-        return _other_name(table, name, field, entries) or f"Define {table}.{name} in the architecture first."
-    return None if field in _fields(table) else _other_field(table, name, field)
-
-
-def _other_name(table: str, name: str, field: str, entries: Mapping[str, Any]) -> str | None:
-    hint = suggest(name, entries)
-    if hint.endswith("?"):
-        return re.sub(r"'(\w+)'", lambda near: repr(".".join(filter(None, (table, near[1], field)))), hint)
-    return None
-
-
-def _other_field(table: str, name: str, field: str) -> str:
-    return suggest(field, _fields(table)).replace(" '", f" '{table}.{name}.")
+    if name not in (entries := entries_of(arch, table)):
+        return other_name(table, name, field, entries) or f"Define {table}.{name} in the architecture first."
+    return None if field in fields_of(table) else other_field(table, name, field)
 
 
 def _suggestion(name: str) -> str:
     section, _, last = name.rpartition(".")
     if name == "base":
         return "Only `load_arch` takes a base."
-    if name in _TABLES:
+    if name in TABLES:
         return f"Write {name}.NAME{'' if name == AREA_MODEL else '.KEY'}."
     if name in _SECTIONS:
         return suggest("", [key for key in KEYS if key.startswith(f"{name}.")])
     if section and section not in _SECTIONS:
-        for table in _TABLES:
+        for table in TABLES:
             *head, rest = name.split(".", table.count(".") + 1)
             if difflib.get_close_matches(".".join(head), [table], cutoff=0.85):
                 return f"Did you mean '{table}.{rest}'?"
@@ -225,12 +208,12 @@ def apply(arch: Arch, changes: Document, feasible: bool = True) -> Arch:
     faults: list[str] = []
 
     def fault(name: str, text: str) -> None:
-        faults.append(changes.message(_nearest(name, written), text))
+        faults.append(changes.message(written_at(name, written), text))
 
     for name, path, value in _entries(changes.data, "", ()):
         if name in _SECTIONS:
             faults.append(changes.message(path, f"is a section, not {show(value)}. Set its keys. {_suggestion(name)}"))
-        elif name not in _GETTERS and not _split(name)[0]:
+        elif name not in _GETTERS and not split_key(name)[0]:
             faults.append(changes.message(path, f"unknown key. {_suggestion(name)}"))
         elif name in written:
             first = changes.place(*written[name]) or "another spelling"
@@ -238,7 +221,7 @@ def apply(arch: Arch, changes: Document, feasible: bool = True) -> Arch:
         else:
             (values if name in _GETTERS else named)[name], written[name] = value, path
     if named:
-        values |= _changed_tables(arch, named, fault)
+        values |= changed_tables(arch, named, fault)
     try:
         changed = Arch.model_validate(_overlay(arch, values))
     except ValidationError as error:
@@ -254,18 +237,6 @@ def apply(arch: Arch, changes: Document, feasible: bool = True) -> Arch:
     return changed
 
 
-def _nearest(name: str, written: Mapping[str, KeyPath]) -> KeyPath:
-    """Where a key was written. One that an extension lacks is placed at that extension."""
-    if name in written:
-        return written[name]
-    table, entry, field = _split(name)
-    beside = next((path for key, path in written.items() if table and key.startswith(f"{table}.{entry}.")), None)
-    if beside is None:
-        return (name,)
-    head = str(beside[-1]).rpartition(".")[0]
-    return (*beside[:-1], *filter(None, [".".join(filter(None, (head, field)))]))
-
-
 def _entries(data: Mapping[Any, Any], prefix: str, above: KeyPath) -> Iterator[tuple[str, KeyPath, Any]]:
     for written, value in data.items():
         name, path = prefix + fold(str(written)), (*above, str(written))
@@ -277,53 +248,11 @@ def _entries(data: Mapping[Any, Any], prefix: str, above: KeyPath) -> Iterator[t
             yield name, path, value
 
 
-def _changed_tables(arch: Arch, values: Mapping[str, Any], fault: Callable[[str, str], None]) -> dict[str, Any]:
-    """Each table that these keys touch, whole. A null in place of an entry removes it."""
-    tables = {table: _table(arch, table) for table, _, _ in map(_split, values)}
-    edits: dict[tuple[str, str], dict[str, Any]] = {}
-    for written, value in values.items():
-        table, name, field = _split(written)
-        entries = tables[table]
-        if table == AREA_MODEL and field:
-            fault(written, f"unknown key. {_unknown(written, arch)}")
-        elif table == AREA_MODEL:
-            try:
-                entries[name] = checked_formula(name, "0" if value is None else value)
-            except ValueError as error:
-                fault(written, sentence(str(error)))
-            if value is None:
-                entries.pop(name, None)
-        elif field in _fields(table):
-            edits.setdefault((table, name), {})[field] = value
-        elif field:
-            fault(written, f"unknown key. {_other_field(table, name, field)}")
-        elif value is None and name in entries:
-            del entries[name]
-        else:
-            hint = _other_name(table, name, "", entries) if name not in entries else None
-            fault(written, hint or f"is a section, not {show(value)}. Set its keys: {', '.join(_fields(table))}.")
-    for (table, name), edit in edits.items():
-        model, entries = EXTENSIONS[table], tables[table]
-        try:
-            entries[name] = model.model_validate(dict(entries.get(name, {"name": name})) | edit)
-        except ValidationError as error:
-            details, first = error.errors(include_url=False), next(iter(edit))
-            lacking = any(detail["type"] == "missing" for detail in details)
-            if lacking and (hint := _other_name(table, name, first, _table(arch, table))):
-                needed = [field for field in _fields(table) if model.model_fields[field].is_required()]
-                fault(f"{table}.{name}.{first}", f"unknown name. {hint} A new one needs {' and '.join(needed)}.")
-                continue
-            for detail in details:
-                fault(f"{table}.{name}.{detail['loc'][0]}".removesuffix(".name"), explain(detail, model))
-    return {table: entries if table == AREA_MODEL else tuple(entries.values()) for table, entries in tables.items()}
-
-
 def _check_variables(arch: Arch, fault: Callable[[str, str], None]) -> None:
     if not arch.area_model:
         return
-    own = [
-        f"{table}.{name}.{field}" for table in EXTENSIONS for name in _table(arch, table) for field in _fields(table)
-    ]
+    entries = [(table, name) for table in EXTENSIONS for name in entries_of(arch, table)]
+    own = [f"{table}.{name}.{field}" for table, name in entries for field in fields_of(table)]
     used = {name for _, text in arch.area_model for name in formula.parse(text).names}
     keys = (*DERIVED, *KEYS, *own)
     if all(name == DEFAULT or (name in keys and isinstance(variable(arch, name), int | float)) for name in used):

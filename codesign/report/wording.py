@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from codesign.explore.metrics import Constraint
+from codesign.explore.spec import StudySpec
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ METRICS = {
 TIME_NAMES = {"matrix_time": "Matrix", "vector_time": "Vector", "dma_time": "DMA", "wait_time": "Waiting"}
 _PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_PART_NAMES = {"dma": "DMA", "dram": "DRAM", "dram_interface": "DRAM interface"}
+_PART_NAMES = {"dma": "DMA", "dram": "DRAM", "dram_interface": "DRAM interface", "units": "fixed-function units"}
 
 
 def number(value: float) -> str:
@@ -103,7 +104,23 @@ def capital(text: str) -> str:
 
 
 def part_name(part: str) -> str:
-    return _PART_NAMES.get(part, part)
+    return _PART_NAMES.get(part, part.replace("_", " "))
+
+
+def given_areas(spec: StudySpec) -> list[str]:
+    """The areas that a study's architecture states itself, and the coefficients do not price."""
+    arch, keys = spec.base_arch, spec.space.keys
+    parts = [part for part, _ in arch.area_model]
+    parts += [key.removeprefix("area_model.") for key in keys if key.startswith("area_model.")]
+    names = [f"{part_name(part)} (by area_model)" for part in dict.fromkeys(parts)]
+    for table, noun, entries in (
+        ("vector.operations", "operation", arch.vector.operations),
+        ("units", "unit", arch.units),
+    ):
+        names += [
+            f"the {noun} {each.name}" for each in entries if each.present or f"{table}.{each.name}.present" in keys
+        ]
+    return names
 
 
 def limit_text(limit: Constraint) -> str:
@@ -120,6 +137,8 @@ def setting(value: Any) -> str:
     """A key's value as a study file has it."""
     if isinstance(value, float):
         return f"{value:.10g}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(setting, value))}]"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")
 
 

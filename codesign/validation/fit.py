@@ -33,14 +33,14 @@ Point = tuple[int | None, ...]
 
 def fit_keys(arch: Arch, keys: Sequence[str]) -> tuple[str, ...]:
     """The keys in their usual spelling, once each, if all can be fitted."""
-    names = tuple(dict.fromkeys(canonical_key(key) for key in keys))
+    names = tuple(dict.fromkeys(canonical_key(key, arch) for key in keys))
     for name in names:
         value = _start(arch, name)
         if isinstance(value, bool) or not isinstance(value, int | float):
             raise CodesignError(
                 f"Cannot fit {name}: its value, {show(value)}, is no number. Try its values with --set."
             )
-        if name == "node_nm" or name.startswith("coefficients."):
+        if name == "node_nm" or name.startswith("coefficients.") or name.endswith(("_um2", "_mm2", "_pj")):
             raise CodesignError(f"Cannot fit {name}: cycles do not depend on it. Try dma.efficiency or dma.latency_ns.")
     return names
 
