@@ -16,6 +16,7 @@ from codesign.cli.options import (
     HostOps,
     Json,
     Model,
+    Passes,
     Samples,
     Settings,
     Values,
@@ -52,12 +53,13 @@ def evaluate(
     weights: Weights = None,
     host_ops: HostOps = "error",
     values: Values = None,
+    passes: Passes = None,
 ) -> None:
     """Time one network on one design."""
     if fast and trace:
         raise CodesignError("--trace records the simulator, which --fast does not run. Give one of the two.")
     design, options = read_design(arch, settings)
-    net = read_network(model, dims, values, samples=samples, weights=weights, host_ops=host_ops)
+    net = read_network(model, dims, values, passes, samples=samples, weights=weights, host_ops=host_ops)
 
     from codesign import api
 
@@ -116,14 +118,17 @@ def compile_(
     weights: Weights = None,
     host_ops: HostOps = "error",
     values: Values = None,
+    passes: Passes = None,
 ) -> None:
     """Compile a network, and write a program file or print one level of the result."""
     if calibration and not output:
         raise CodesignError("--calibration sets the scales of a program file, and changes no listing. Add -o FILE.")
     if output:
-        refuse_to_overwrite(output, model, arch, *calibration or ())
+        refuse_to_overwrite(
+            output, model, arch, *calibration or (), *(each.rpartition(":")[0] for each in passes or ())
+        )
     design, options = read_design(arch, settings)
-    net = read_network(model, dims, values, weights=weights, host_ops=host_ops)
+    net = read_network(model, dims, values, passes, weights=weights, host_ops=host_ops)
 
     from codesign import api
 
@@ -151,11 +156,12 @@ def verify(
     weights: Weights = None,
     host_ops: HostOps = "error",
     values: Values = None,
+    passes: Passes = None,
 ) -> None:
     """Check a compiled program's values against the network."""
     design, options = read_design(arch, settings)
     arrays = None if inputs is None else read_arrays(inputs)
-    net = read_network(model, dims, values, weights=weights, host_ops=host_ops)
+    net = read_network(model, dims, values, passes, weights=weights, host_ops=host_ops)
 
     from codesign import verification
 

@@ -30,6 +30,10 @@ Weights = Annotated[
 HostOps = Annotated[
     str, typer.Option(metavar="error|exclude", help="With exclude, the host does what the accelerator cannot.")
 ]
+Passes = Annotated[
+    list[str] | None,
+    typer.Option("--pass", metavar="FILE:FUNCTION", help="Run a graph pass of your own. Repeatable."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
 
@@ -60,12 +64,19 @@ def model_options(dims: list[str] | None, values: list[str] | None) -> dict[str,
     }
 
 
-def read_network(model: str, dims: list[str] | None, values: list[str] | None, **options: Any) -> Workload:
+def read_network(
+    model: str, dims: list[str] | None, values: list[str] | None, passes: list[str] | None = None, **options: Any
+) -> Workload:
     options |= model_options(dims, values)
 
     from codesign.frontend import load_workload
+    from codesign.frontend.user_passes import load_pass, locate_pass
 
-    return load_workload(model, **options)
+    try:
+        functions = [load_pass(*locate_pass(reference)) for reference in passes or ()]
+    except CodesignError as error:
+        raise CodesignError(f"--pass: {error}") from error.__cause__
+    return load_workload(model, passes=functions, **options)
 
 
 def _pairs(flag: str, form: str, example: str, texts: list[str] | None) -> dict[str, Any]:

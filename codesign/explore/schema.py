@@ -10,7 +10,12 @@ from codesign.specfile import AnyCase, Number, Spec, Whole
 
 Text = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
 OneOrMore = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple) else [value])
+Pass = Annotated[Any, WithJsonSchema({"type": "string"})]  # from Python, a function too
 _LIMITS = {"ge": "minimum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+
+
+def _some(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 class WorkloadEntry(Spec):
@@ -27,6 +32,9 @@ class WorkloadEntry(Spec):
     values: dict[str, Any] | None = Field(None, description="Inputs that are fixed, where they decide shapes.")
     host_ops: Annotated[Literal["error", "exclude"], AnyCase] | None = Field(
         None, description="exclude: leave to the host what the accelerator cannot do."
+    )
+    passes: Annotated[list[Pass], BeforeValidator(_some)] = Field(
+        [], description="Graph passes of your own, each as FILE:FUNCTION. A sweep runs the file."
     )
 
 

@@ -45,7 +45,7 @@ def open_study(source: StudySource) -> Document:
         path = bundled[fold(source)]
     elif not os.path.exists(path):
         raise CodesignError(
-            f"{show(os.fspath(source))} is neither a file nor a bundled study. {suggest(path.stem, bundled)} "
+            f"{os.fspath(source)} is neither a file nor a bundled study. {suggest(path.stem, bundled)} "
             "`codesign init` writes a new one."
         )
     document = read_yaml(path)
@@ -100,13 +100,15 @@ def _workloads(document: Document, file: StudyFile, space: Space, load: Loader) 
         if batches and (entry.samples or BATCH in (entry.dims or {})):
             key = "samples" if entry.samples else "dims"
             raise part.error((key,), "fixes what the space's `batch` sweeps. Remove one of the two.")
-        options = entry.model_dump(exclude={"model", "name", "weight"}, exclude_none=True)
+        options = entry.model_dump(exclude={"model", "name", "weight", "passes"}, exclude_none=True)
+        if entry.passes:
+            options["passes"] = entry.passes
         if entry.values:
             options["values"] = {name: np.asarray(value).tolist() for name, value in entry.values.items()}
         try:
             workload = load(entry.model, document.folder, options, batches)
         except CodesignError as error:
-            raise part.error((), str(error)) from None
+            raise part.error((), str(error)) from error.__cause__
         name = entry.name or workload.name
         if name in workloads:
             raise part.error((), f"a second workload is called {show(name)}. Give it a `name:` of its own.")
