@@ -14,8 +14,9 @@ from codesign.cli.terminal import figure, say, say_table, tell
 
 if TYPE_CHECKING:
     from codesign.explore.study import Study
+    from codesign.explore.trial import Trial
 
-ROWS = 15
+ROWS, FEWEST_ROWS = 15, 5
 WIDTH = 100
 INTERRUPTED = 130
 
@@ -31,6 +32,9 @@ def sweep(
     sampler: Annotated[str | None, typer.Option(metavar="NAME", help="guided, nsga2, tpe, random or grid.")] = None,
     storage: Annotated[str | None, typer.Option(metavar="URL", help="Copy trials to this Optuna storage.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this dask cluster.")] = None,
+    verify: Annotated[
+        bool | None, typer.Option("--verify/--no-verify", help="Run the front's programs, and check their values.")
+    ] = None,
     no_report: Annotated[bool, typer.Option("--no-report", help="Write the tables, but no HTML or PDF.")] = False,
 ) -> None:
     """Search a space of designs and report the front. Run it again to resume."""
@@ -38,16 +42,18 @@ def sweep(
         from codesign.explore import sweep as engine
 
         options = {"trials": trials, "jobs": jobs, "seed": seed, "storage": storage, "scheduler": scheduler}
-        result = engine.sweep(study, out, sampler=sampler, report=not no_report, **options)  # type: ignore[arg-type]
+        result = engine.sweep(study, out, sampler=sampler, verify=verify, report=not no_report, **options)  # type: ignore[arg-type]
     except KeyboardInterrupt:
-        tell("\nInterrupted. The finished trials are kept, and the same command resumes.")
+        tell("\nInterrupted. What has finished is kept, and the same command resumes.")
         raise typer.Exit(INTERRUPTED) from None
     _say_summary(result)
     if not no_report:
         _say_advice(result)
+    _say_checks(result)
     names = ("pareto.csv", "trials.csv") if no_report else ("report.html", "report.pdf", "pareto.csv", "trials.csv")
     say(f"\nIn {_short(result.folder)}: {', '.join(names)}")
-    if result.failures and not any(trial.simulated for trial in result.designs):
+    only_bugs = result.failures and not any(trial.simulated for trial in result.designs)
+    if only_bugs or (result.spec.verify and result.measurements.faults(result.front)):
         raise typer.Exit(1)
 
 
@@ -61,6 +67,7 @@ def report(
     paths = [*study.write_tables(), *study.report()]
     _say_summary(study)
     _say_advice(study)
+    _say_checks(study)
     say(f"\nIn {_short(study.folder)}: {', '.join(Path(path).name for path in paths)}")
 
 
@@ -68,8 +75,7 @@ def _say_summary(study: Study) -> None:
     counts: Counter[str] = Counter(trial.status for trial in study.designs)
     statuses = ", ".join(f"{counts[status]} {word}" for status, word in _STATUSES.items() if counts[status])
     say(f"{study.name}: {len(study.designs)} of {study.spec.space.size:,} designs tried ({statuses or 'none yet'})")
-    front = study.front
-    if not front:
+    if not study.front:
         say("No design is feasible.")
         if miss := study.nearest_miss:
             values = ", ".join(f"{key}={value}" for key, value in miss.values.items())
@@ -77,20 +83,52 @@ def _say_summary(study: Study) -> None:
         elif study.designs:
             say(f"Trial {study.designs[0].number}, for one: {study.designs[0].reason}")
         return
-    shown = [front[round(row * (len(front) - 1) / (ROWS - 1))] for row in range(ROWS)] if len(front) > ROWS else front
-    say(f"\nThe front has {len(front)}" + (f"; here are {ROWS}, from end to end:" if len(front) > ROWS else ":"))
+    from codesign.explore.formats import compares_formats
+    from codesign.report.formats import caveat, fronts
+
+    groups, several = fronts(study), compares_formats(study.spec)
+    for label, front in groups.items():
+        _say_front(
+            study, f"{label}. Its front" if several else "The front", front, max(ROWS // len(groups), FEWEST_ROWS)
+        )
+    if several:
+        errors = (each for trial in study.front for each in study.measurements.of("error", trial))
+        gaps = {each.workload: f"Not measured on {each.workload}: {each.note}" for each in errors if each.note}
+        _say_paragraphs([caveat(study), *gaps.values()])
+
+
+def _say_front(study: Study, title: str, front: list[Trial], most: int) -> None:
+    from codesign.report.wording import setting, spaced
+
+    say(f"\n{title} has {len(front)}" + (f"; here are {most}, from end to end:" if len(front) > most else ":"))
     metrics = [goal.metric for goal in study.objectives]
     names = [name.rpartition(".") for name in ("trial", *metrics, *study.keys)]
     header = [[section + dot for section, dot, _ in names], [last for _, _, last in names]]
-    rows = [(each.number, *(figure(each.metrics[m]) for m in metrics), *each.values.values()) for each in shown]
+    rows = [
+        (trial.number, *(figure(trial.metrics[metric]) for metric in metrics), *map(setting, trial.values.values()))
+        for trial in spaced(front, most)
+    ]
     say_table([*filter(any, header), *rows], ">" * len(names))
 
 
 def _say_advice(study: Study) -> None:
+    from codesign.report.sections.choices import other_formats
     from codesign.report.sections.recommendation import verdict
 
     if study.front:
-        say(f"\n{textwrap.fill(verdict(study, study.recommend()), WIDTH)}")
+        _say_paragraphs([verdict(study, study.recommend()), *other_formats(study)])
+
+
+def _say_checks(study: Study) -> None:
+    from codesign.report.sections.values import check_summary, faults, gaps
+
+    if summary := check_summary(study):
+        _say_paragraphs([summary, *faults(study), *gaps(study)])
+
+
+def _say_paragraphs(texts: list[str]) -> None:
+    if lines := [textwrap.fill(text, WIDTH, break_long_words=False, break_on_hyphens=False) for text in texts if text]:
+        say("\n" + "\n".join(lines))
 
 
 def _short(path: Path) -> Path:

@@ -7,22 +7,24 @@ import json
 import os
 import warnings
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from filelock import FileLock, Timeout
 
 from codesign.atomic import replacing
 from codesign.errors import CodesignError, CodesignWarning
+from codesign.explore.measurement import parse_measurement
 from codesign.explore.metrics import RUN_METRICS
 from codesign.explore.spec import StudySpec
 from codesign.explore.trial import Record
 
 FORMAT = 1
 
+Entry = TypeVar("Entry")
 Layers = dict[str, list[dict[str, Any]]]  # the rows of `Result.layers`, by workload
 
 
@@ -54,20 +56,20 @@ def replace_file(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-class Log:
+class Log(Generic[Entry]):
     """Records, a JSON object a line, that are only ever appended."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, parse: Callable[[Any], Entry]) -> None:
+        self.path, self._parse = path, parse
 
-    def read(self) -> list[Record]:
+    def read(self) -> list[Entry]:
         records = []
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             for number, line in enumerate(file, 1):
                 if not line.endswith(b"\n"):
                     break  # it is being written, or its writer was killed
                 try:
-                    records.append(parse_record(json.loads(line)))
+                    records.append(self._parse(json.loads(line)))
                 except (ValueError, TypeError):
                     message = f"{self.path}, line {number} is damaged and is left out; a sweep makes up for it."
                     warnings.warn(message, CodesignWarning, stacklevel=2)
@@ -77,7 +79,7 @@ class Log:
         with writing(self.path), suppress(FileNotFoundError), self.path.open("r+b") as file:
             file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
 
-    def append(self, records: Iterable[Record]) -> None:
+    def append(self, records: Iterable[Entry]) -> None:
         lines = "".join(json.dumps(vars(record), separators=(",", ":")) + "\n" for record in records)
         with writing(self.path), self.path.open("ab") as file:
             file.write(lines.encode())
@@ -101,8 +103,9 @@ class Folder:
         self.path = Path(path).expanduser().absolute()
         self.manifest_path = self.path / "study.json"
         self.journal_path = self.path / "optuna.log"
-        self.trials = Log(self.path / "trials.jsonl")
-        self.estimates = Log(self.path / "estimates.jsonl")
+        self.trials = Log(self.path / "trials.jsonl", parse_record)
+        self.estimates = Log(self.path / "estimates.jsonl", parse_record)
+        self.measurements = Log(self.path / "measurements.jsonl", parse_measurement)
         self._layers = self.path / "layers"
 
     @contextmanager

@@ -86,11 +86,12 @@ class GuidedSampler(optuna.samplers.BaseSampler):
         if self._residual:
             error, deviation = self._residual.predict(self._features(points))
             logs, hope = logs + error, HOPE * deviation
-        feasible = [goals.logs(trial.metrics) for trial in simulated if trial.status == "feasible"]
-        held = goals.costs(np.array(feasible).reshape(-1, len(goals.metrics)))
-        costs, violations = goals.costs(logs, hope), goals.violations(logs, hope)
-        probes = self._probes([points[row] for row in by_distance(costs, violations)], simulated)
-        return itertools.chain(probes, (points[row] for row in by_gain(costs, violations, held)))
+        feasible = [trial for trial in simulated if trial.status == "feasible"]
+        held = goals.costs(np.array([goals.logs(trial.metrics) for trial in feasible]).reshape(-1, len(goals.metrics)))
+        candidates = goals.costs(logs, hope), goals.violations(logs, hope), goals.formats(points)
+        probes = self._probes([points[row] for row in by_distance(*candidates)], simulated)
+        ranked = by_gain(*candidates, held, goals.formats([trial.point for trial in feasible]))
+        return itertools.chain(probes, (points[row] for row in ranked))
 
     def _probes(self, best_first: list[Point], simulated: list[Trial]) -> list[Point]:
         """The best design with each untried choice, such as a dataflow. The model's error on one says little of its

@@ -9,10 +9,12 @@ from typing import Literal
 
 Direction = Literal["minimize", "maximize"]
 
-AREA = "area_mm2"
+AREA, THROUGHPUT = "area_mm2", "throughput_per_s"
+DURATIONS = ("latency_s", "cycles")
+SPEEDS = (THROUGHPUT, *DURATIONS)  # these say the same in different units
 DIRECTIONS: dict[str, Direction] = {
     AREA: "minimize",
-    "throughput_per_s": "maximize",
+    THROUGHPUT: "maximize",
     "latency_s": "minimize",
     "cycles": "minimize",
     "energy_j": "minimize",
@@ -25,6 +27,11 @@ DIRECTIONS: dict[str, Direction] = {
 RUN_METRICS = tuple(metric for metric in DIRECTIONS if metric != AREA)
 
 
+def kind(metric: str) -> str:
+    """The metric without its workload."""
+    return metric.rpartition(".")[2]
+
+
 @dataclass(frozen=True)
 class Objective:
     """A metric of the suite (`latency_s`) or of one workload (`resnet50.latency_s`)."""
@@ -33,7 +40,7 @@ class Objective:
 
     @property
     def direction(self) -> Direction:
-        return DIRECTIONS[self.metric.rpartition(".")[2]]
+        return DIRECTIONS[kind(self.metric)]
 
     @property
     def sign(self) -> int:

@@ -17,7 +17,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from typing import Protocol
 
 from codesign.errors import CodesignError
@@ -179,12 +178,3 @@ class _Process:
         for pipe in (self._requests, self._replies):
             with suppress(OSError):
                 pipe.close()
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, which in a container or a batch job is fewer than the machine has."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores

@@ -81,7 +81,7 @@ class Probe:
         key = workload.name, batch
         if key not in self._nets:
             try:
-                self._nets[key] = reload_workload(workload, batch)
+                self._nets[key] = reload_workload(workload, batch, self._study.in_memory)
             except CodesignError as error:
                 self._nets[key] = error
         if isinstance(net := self._nets[key], CodesignError):

@@ -1,4 +1,4 @@
-"""Decides whether new results may join old ones."""
+"""Decides whether new results may join old ones, and readies their folder."""
 
 from __future__ import annotations
 
@@ -6,8 +6,38 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from codesign.errors import CodesignError
+from codesign.explore.folder import Folder, Manifest, replace_file, writing
 from codesign.explore.space import canonical
 from codesign.explore.spec import BATCH, StudySpec, default_values
+from codesign.explore.storage import Database
+from codesign.explore.studyfile import to_yaml
+
+RESOLVED = "resolved.yaml"
+
+
+def take_over(folder: Folder, manifest: Manifest, database: Database | None) -> None:
+    """Check that what is there belongs to this study, and make the folder ready for more."""
+    new = identity(manifest.spec, manifest.model_version)
+    for old in database.identities() if database else ():
+        check_same(old, new, f"The storage {database and database.label}", "give the study another name")
+    folder.trials.drop_torn_line()
+    folder.estimates.drop_torn_line()
+    has_trials = folder.trials.path.is_file() and folder.trials.path.stat().st_size > 0
+    if has_trials or folder.manifest_path.exists():
+        earlier = folder.read_manifest()
+        old = identity(earlier.spec, earlier.model_version)
+        if has_trials:
+            check_same(old, new, str(folder.path), "sweep into another folder with --out")
+        elif old != new:
+            with writing(folder.estimates.path):
+                folder.estimates.path.unlink(missing_ok=True)
+    if not has_trials:
+        with writing(folder.measurements.path):
+            folder.measurements.path.unlink(missing_ok=True)
+    folder.write_manifest(manifest)
+    if database and not has_trials:
+        folder.trials.append(database.records())
+    replace_file(folder.path / RESOLVED, to_yaml(manifest.spec).encode())
 
 
 def identity(spec: StudySpec, model_version: int) -> dict[str, Any]:

@@ -98,9 +98,10 @@ class Screen:
             return []
         goals, points = self._goals, list(self.estimates)
         logs = correct(points, np.array(list(self.estimates.values())))
-        costs, violations = goals.costs(logs), goals.violations(logs)
-        order = by_distance(costs, violations)
-        spread = list(itertools.islice(by_gain(costs, violations, costs[:0]), max(ANCHORS, count)))
+        costs, violations, formats = goals.costs(logs), goals.violations(logs), goals.formats(points)
+        order = by_distance(costs, violations, formats)
+        best_first = by_gain(costs, violations, formats, costs[:0], formats[:0])
+        spread = list(itertools.islice(best_first, max(ANCHORS, count)))
         candidates = self._fresh(self._around([points[row] for row in spread], MUTATIONS * count))
         if not candidates:
             return []
@@ -111,7 +112,8 @@ class Screen:
             column = goals.metrics.index(AREA)
             mean[:, column], deviation[:, column] = np.log([self._estimator.area(point) for point in candidates]), 0
         doubts = goals.violations(mean, HOPE * deviation) + self._likely_infeasible(known, inputs)
-        ranked = by_gain(goals.costs(mean, HOPE * deviation), doubts, costs[violations == 0])
+        held = costs[violations == 0], formats[violations == 0]
+        ranked = by_gain(goals.costs(mean, HOPE * deviation), doubts, goals.formats(candidates), *held)
         return [candidates[row] for row in itertools.islice(ranked, count)]
 
     def _likely_infeasible(self, feasible: np.ndarray, inputs: np.ndarray) -> np.ndarray | float:

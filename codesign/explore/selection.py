@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from codesign.explore.formats import format_of
 from codesign.explore.metrics import AREA
 from codesign.explore.pareto import margins, non_dominated
+from codesign.explore.space import Point
 from codesign.explore.spec import StudySpec
 
 BUDGETS = 400
@@ -21,6 +24,7 @@ class Goals:
     """A study's objectives and constraints, over the logarithms of its metrics."""
 
     def __init__(self, spec: StudySpec) -> None:
+        self._spec = spec
         # Area goes first, so that the last objective, the one that budgets are spent on, is a measured one.
         objectives = sorted(spec.objectives, key=lambda goal: goal.metric != AREA)
         self.metrics = list(dict.fromkeys([goal.metric for goal in objectives] + spec.metrics))
@@ -36,6 +40,9 @@ class Goals:
     def logs(self, metrics: dict[str, float]) -> np.ndarray:
         return np.log([max(metrics[name], FLOOR) for name in self.metrics])
 
+    def formats(self, points: Sequence[Point]) -> np.ndarray:
+        return np.array([format_of(self._spec, self._spec.space.values(point)) for point in points], dtype=str)
+
     def costs(self, logs: np.ndarray, hope: np.ndarray | float = 0.0) -> np.ndarray:
         """The objectives, to be minimised, were each metric to turn out better by `hope`."""
         count = len(self._signs)
@@ -45,39 +52,57 @@ class Goals:
         return np.maximum(np.maximum(logs - self._high, self._low - logs) - hope, 0).sum(axis=1)
 
 
-def by_distance(costs: np.ndarray, violations: np.ndarray) -> np.ndarray:
-    """Row numbers: the front, then the rows behind it, nearest first, then those that break a limit, least first."""
-    allowed = costs[violations == 0]
-    return np.lexsort((margins(costs, allowed[non_dominated(allowed)]), violations))
+def by_distance(costs: np.ndarray, violations: np.ndarray, formats: np.ndarray) -> np.ndarray:
+    """Row numbers: each format's front, the rows behind it, nearest first, then those over a limit, least first."""
+    distances = np.zeros(len(costs))
+    for name in np.unique(formats):
+        own = formats == name
+        allowed = costs[own & (violations == 0)]
+        distances[own] = margins(costs[own], allowed[non_dominated(allowed)])
+    return np.lexsort((distances, violations))
 
 
-def by_gain(costs: np.ndarray, violations: np.ndarray, held: np.ndarray) -> Iterator[int]:
-    """Row numbers, each adding the most to `held` and to the rows before it; at last, those that add nothing.
+def by_gain(
+    costs: np.ndarray, violations: np.ndarray, formats: np.ndarray, held: np.ndarray, held_formats: np.ndarray
+) -> Iterator[int]:
+    """Row numbers, each adding the most to its format's front in `held` and the rows before it; at last, those that
+    add nothing. Of the formats that have something to gain, the one with the fewest designs is served next."""
+    everything = np.concatenate([violations, np.zeros(len(held))]), np.concatenate([formats, held_formats])
+    order = by_distance(np.vstack([costs, held]), *everything)
+    order = order[order < len(costs)]
+    turns = []
+    for name in np.unique(formats):
+        rows, own = order[(violations[order] == 0) & (formats[order] == name)][:CONTENDERS], held[held_formats == name]
+        turns.append(zip(itertools.count(len(own)), _gainful(costs, rows, own)))
+    chosen = set()
+    for _, row in heapq.merge(*turns):
+        chosen.add(row)
+        yield row
+    yield from (int(row) for row in order if row not in chosen)
+
+
+def _gainful(costs: np.ndarray, rows: np.ndarray, held: np.ndarray) -> Iterator[int]:
+    """Those of `rows` that add to one front, the most first.
 
     A budget bounds all objectives but the last. A set of designs is worth the share that it reaches of the best last
     objective within a budget, summed over budgets that are spread evenly over the front. With area and throughput,
     that is the mean share of the best throughput at equal area. It is submodular, so a greedy choice is near the best.
     """
-    order = by_distance(np.vstack([costs, held]), np.concatenate([violations, np.zeros(len(held))]))
-    order = order[order < len(costs)]
-    rows = order[violations[order] == 0][:CONTENDERS]
-    chosen: set[int] = set()
-    if len(rows):
-        shares = _shares(np.vstack([costs[rows], held[non_dominated(held)]]))
-        reached = shares[len(rows) :].max(axis=0, initial=0.0)
-        # Gains only shrink, so a stale one is an upper bound, and only the top of the heap needs working out again.
-        gains = np.maximum(shares[: len(rows)] - reached, 0).sum(axis=1)
-        heap = sorted((-gain, index) for index, gain in enumerate(gains.tolist()) if gain > NEGLIGIBLE)
-        while heap:
-            bound, index = heapq.heappop(heap)
-            gain = float(np.maximum(shares[index] - reached, 0).sum())
-            if gain >= -bound - NEGLIGIBLE:
-                chosen.add(int(rows[index]))
-                yield int(rows[index])
-                reached = np.maximum(reached, shares[index])
-            elif gain > NEGLIGIBLE:
-                heapq.heappush(heap, (-gain, index))
-    yield from (int(row) for row in order if row not in chosen)
+    if not len(rows):
+        return
+    shares = _shares(np.vstack([costs[rows], held[non_dominated(held)]]))
+    reached = shares[len(rows) :].max(axis=0, initial=0.0)
+    # Gains only shrink, so a stale one is an upper bound, and only the top of the heap needs working out again.
+    gains = np.maximum(shares[: len(rows)] - reached, 0).sum(axis=1)
+    heap = sorted((-gain, index) for index, gain in enumerate(gains.tolist()) if gain > NEGLIGIBLE)
+    while heap:
+        bound, index = heapq.heappop(heap)
+        gain = float(np.maximum(shares[index] - reached, 0).sum())
+        if gain >= -bound - NEGLIGIBLE:
+            yield int(rows[index])
+            reached = np.maximum(reached, shares[index])
+        elif gain > NEGLIGIBLE:
+            heapq.heappush(heap, (-gain, index))
 
 
 def _shares(costs: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from codesign.errors import CodesignError, InfeasibleError
-from codesign.explore.answers import THROUGHPUT
 from codesign.explore.folder import Folder
-from codesign.explore.metrics import AREA
+from codesign.explore.formats import format_of
+from codesign.explore.metrics import AREA, THROUGHPUT
 from codesign.explore.probe import Probe
 from codesign.explore.space import Point
 from codesign.explore.trial import Trial, judge
@@ -58,6 +58,7 @@ def steps(study: Study, trial: Trial, simulate: bool = False) -> pd.DataFrame:
             row["note"] = f"not evaluated: {bug}{error}"
         else:
             row |= _changes(study, trial.metrics, metrics | {AREA: area})
+            row["free"] &= format_of(study.spec, values) == trial.format  # another format pays in accuracy
         rows.append(row)
     neighbours.probe.save()
     columns = ["key", "old", "new", *_FIGURES, "free", "within_limits", "in_space", "fidelity", "note"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from codesign.errors import CodesignError
-from codesign.explore import answers, layers, steps, tables, trust
+from codesign.explore import answers, best, layers, measuring, ranges, steps, tables, trust
 from codesign.explore.folder import Folder
-from codesign.explore.metrics import AREA, DIRECTIONS, RUN_METRICS, Constraint, Objective
+from codesign.explore.measurement import Measurements
+from codesign.explore.metrics import Constraint, Objective
 from codesign.explore.spec import BATCH, StudyWorkload
-from codesign.explore.trial import Trial, pareto_front, trials_in_space
+from codesign.explore.suite import reload_workload
+from codesign.explore.trial import Trial, by_format, pareto_front, trials_in_space
 
 if TYPE_CHECKING:
     import optuna
@@ -50,6 +51,13 @@ class Study:
         self.designs: tuple[Trial, ...] = tuple(sorted(found, key=operator.attrgetter("number")))
         self.front: tuple[Trial, ...] = tuple(pareto_front(self.spec, self.designs))
         self._by_number = {trial.number: trial for trial in self.designs}
+        self.in_memory: dict[str, Any] = {}  # by fingerprint, the models that its sweep was given in place of a path
+        self.read_measurements()
+
+    def read_measurements(self) -> None:
+        self.measurements = Measurements(self.spec, self._files.measurements.read())
+        for table in ("trials", "pareto", "fronts"):  # they hold the errors
+            vars(self).pop(table, None)
 
     def __repr__(self) -> str:
         return f"<Study {self.name!r}: {len(self.designs)} trials, {len(self.front)} on the front, in {self.folder}>"
@@ -57,12 +65,18 @@ class Study:
     @cached_property
     def trials(self) -> pd.DataFrame:
         """A row for each design that was tried, indexed by its number."""
-        return tables.trial_table(self.spec, self.designs, self.front)
+        return tables.trial_table(self.spec, self.designs, self.front, self.measurements)
 
     @cached_property
     def pareto(self) -> pd.DataFrame:
-        """The rows of `trials` that are on the front, best in the first objective first."""
+        """The rows of `trials` that are on the front of their number format, best in the first objective first."""
         return self.trials.loc[[trial.number for trial in self.front]]
+
+    @cached_property
+    def fronts(self) -> dict[str, pd.DataFrame]:
+        """The rows of `pareto`, by number format."""
+        groups = by_format(self.spec, self.front)
+        return {name: self.trials.loc[[trial.number for trial in front]] for name, front in groups.items()}
 
     @cached_property
     def screened(self) -> pd.DataFrame:
@@ -104,9 +118,8 @@ class Study:
 
     def load_workload(self, name: str | None = None, trial: int | Trial | None = None) -> Workload:
         """Load a model again, at a trial's batch. It is an error if the model is gone or has changed."""
-        from codesign.explore.suite import reload_workload
-
-        return reload_workload(self._workload(name), None if trial is None else self.trial(trial).values.get(BATCH))
+        batch = None if trial is None else self.trial(trial).values.get(BATCH)
+        return reload_workload(self._workload(name), batch, self.in_memory)
 
     def layers(self, trial: int | Trial, workload: str | None = None) -> pd.DataFrame:
         """`Result.layers` of a design on the front. The folder holds these, so no model is needed."""
@@ -120,37 +133,29 @@ class Study:
             )
         return pd.DataFrame([row | {"nodes": tuple(row["nodes"])} for row in stored[name]])
 
-    def best(self, metric: str | None = None, **limits: float) -> Arch:
+    def best(self, metric: str | None = None, *, format: str | None = None, **limits: float) -> Arch:
         """The architecture of `best_trial`."""
-        return self.arch(self.best_trial(metric, **limits))
+        return self.arch(self.best_trial(metric, format=format, **limits))
 
-    def best_trial(self, metric: str | None = None, **limits: float) -> Trial:
+    def best_trial(self, metric: str | None = None, *, format: str | None = None, **limits: float) -> Trial:
         """The feasible design that is best in `metric`, within limits such as `max_area_mm2=5`.
 
         The metric defaults to the first objective that no limit names, and to area only when no other is left. So
         `max_area_mm2=5` gives the fastest design that fits, and `min_throughput_per_s=100` the smallest that is enough.
+        `format="int8"` and `max_quantization_error=0.05` keep out number formats that cost too much accuracy.
         """
-        bounds = [self._limit(name, value) for name, value in limits.items()]
-        goal = Objective(self._metric(metric)) if metric else self._default_goal(bounds)
-        feasible = [trial for trial in self.designs if trial.status == "feasible"]
-        if not feasible:
-            miss = self.nearest_miss
-            hint = f" The nearest miss is trial {miss.number}: {miss.reason}." if miss else ""
-            raise CodesignError(f"Study {self.name} has no feasible design.{hint} Widen the space or the constraints.")
+        return best.best_trial(self, metric, format, limits)
 
-        def excess(trial: Trial) -> float:
-            return sum(max(bound.excess(trial.metrics[bound.metric]), 0) for bound in bounds)
+    def verify(self) -> pd.DataFrame:
+        """Run the programs of the front and check their values: a row for each design and workload.
 
-        def rank(trial: Trial) -> list[float]:
-            return [excess(trial), *(each.sign * trial.metrics[each.metric] for each in (goal, *self.objectives))]
+        Results are kept in the folder, so only what it lacks is run, and only that needs the models.
+        """
+        return tables.check_table(measuring.measured(self, "check", self.front), self.front)
 
-        best = min(feasible, key=rank)
-        if misses := [b.describe_miss(best.metrics[b.metric]) for b in bounds if b.excess(best.metrics[b.metric]) > 0]:
-            raise CodesignError(
-                f"No design of study {self.name} is within these limits. The nearest is trial {best.number}: "
-                f"{'; '.join(misses)}."
-            )
-        return best
+    def quantization_errors(self) -> pd.DataFrame:
+        """What each number format on the front costs each workload, against the original model."""
+        return tables.error_table(measuring.measured(self, "error", self.front), self.front)
 
     def write_tables(self) -> tuple[Path, Path]:
         """Write pareto.csv and trials.csv into the study's folder, and return their paths."""
@@ -197,7 +202,7 @@ class Study:
 
     def range_warnings(self) -> list[str]:
         """Where the front sits on the edge of a range, and which swept keys change nothing."""
-        return trust.range_warnings(self)
+        return ranges.range_warnings(self)
 
     # Plots. Each draws on `ax`, or on new axes, and returns them.
 
@@ -245,24 +250,6 @@ class Study:
         if not found.simulated:
             raise CodesignError(f"Trial {found.number} was not simulated ({found.reason}). Choose another.")
         return found
-
-    def _default_goal(self, bounds: Iterable[Constraint]) -> Objective:
-        limited = {bound.metric for bound in bounds}
-        if any(metric.rpartition(".")[2] in ("throughput_per_s", "latency_s", "cycles") for metric in limited):
-            limited |= {"throughput_per_s", "latency_s", "cycles"}  # these say the same in different units
-        return min(self.objectives, key=lambda goal: (goal.metric in limited, goal.metric == AREA))
-
-    def _limit(self, name: str, value: float) -> Constraint:
-        side, _, metric = name.partition("_")
-        if side not in ("min", "max"):
-            raise CodesignError(f"{name} is not a limit. Write max_<metric> or min_<metric>, as in max_area_mm2=5.")
-        return Constraint(self._metric(metric), **{side: value})
-
-    def _metric(self, metric: str) -> str:
-        workload, _, name = metric.rpartition(".")
-        if metric in DIRECTIONS or (workload in self.spec.weights and name in RUN_METRICS):
-            return metric
-        raise CodesignError(f"{metric} is not a metric. Use one of {', '.join(DIRECTIONS)}, or <workload>.<metric>.")
 
     def _workload(self, name: str | None) -> StudyWorkload:
         for workload in self.workloads:

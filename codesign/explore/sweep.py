@@ -21,20 +21,22 @@ from codesign.errors import CodesignError, CodesignWarning
 from codesign.explore.advice import advice
 from codesign.explore.bench import Bench
 from codesign.explore.cluster import ClusterPool, connect
-from codesign.explore.folder import Folder, Manifest, replace_file, writing
+from codesign.explore.folder import Folder, Manifest, writing
+from codesign.explore.formats import compares_formats
 from codesign.explore.jobs import Evaluator
-from codesign.explore.pools import InlinePool, LocalPool, Pool, usable_cores
+from codesign.explore.machine import usable_cores
+from codesign.explore.measurement import Kind
+from codesign.explore.measuring import measure
+from codesign.explore.pools import InlinePool, LocalPool, Pool
 from codesign.explore.progress import Progress
-from codesign.explore.resume import check_same, identity
+from codesign.explore.resume import RESOLVED, identity, take_over
 from codesign.explore.search import search, search_label
 from codesign.explore.spec import StudySpec
 from codesign.explore.storage import Database, open_journal, quiet_optuna
 from codesign.explore.study import Study
-from codesign.explore.studyfile import StudySource, open_study, read_study, to_yaml
+from codesign.explore.studyfile import StudySource, open_study, read_study
 from codesign.explore.suite import Suite
 from codesign.quantities import show
-
-RESOLVED = "resolved.yaml"
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def sweep(
     jobs: int | None = None,
     seed: int | None = None,
     sampler: str | BaseSampler | None = None,
+    verify: bool | None = None,
     storage: str | BaseStorage | None = None,
     scheduler: Any = None,
     progress: bool = True,
@@ -70,9 +73,9 @@ def sweep(
 ) -> Study:
     """Run a study, or resume or extend the one in `out`, and write its tables and reports there.
 
-    `study` is a bundled name, a path or a dict; `trials`, `seed` and `sampler` override its keys. `out` defaults to
-    reports/<name>. `jobs` defaults to every core; `scheduler` is a dask address, cluster or client to use instead.
-    `storage` is an Optuna URL or storage that gets a copy of every trial.
+    `study` is a bundled name, a path or a dict; `trials`, `seed`, `sampler` and `verify` override its keys. `out`
+    defaults to reports/<name>. `jobs` defaults to every core; `scheduler` is a dask address, cluster or client to use
+    instead. `storage` is an Optuna URL or storage that gets a copy of every trial.
     """
     resources = Resources(jobs, scheduler, storage, progress)
     document = open_study(study)
@@ -80,7 +83,7 @@ def sweep(
         own = document.data.pop("sampler")
         sampler = sampler or own
     custom = sampler if isinstance(sampler, BaseSampler) else None
-    overrides = {"trials": trials, "seed": seed, "sampler": None if custom else sampler}
+    overrides = {"trials": trials, "seed": seed, "sampler": None if custom else sampler, "verify": verify}
     overrides = {key: value for key, value in overrides.items() if value is not None}
     suite = Suite()
     spec = read_study(document, overrides, suite.load)
@@ -89,8 +92,9 @@ def sweep(
     out = Path("reports", re.sub(r"[^\w.-]+|^\.", "_", spec.name)[:100]) if out is None else Path(out)
     source = out / RESOLVED if isinstance(study, Mapping) or sampler else study
     flags = [f"--{key}={getattr(spec, key)}" for key in ("trials", "seed") if key in overrides]
+    flags += ["--verify" if spec.verify else "--no-verify"] * ("verify" in overrides)
     command = shlex.join(["codesign", "sweep", os.fspath(source), "--out", os.fspath(out), *flags])
-    return run_sweep(spec, suite.evaluator(spec), Folder(out), resources, custom, command, report)
+    return run_sweep(spec, suite.evaluator(spec), Folder(out), resources, custom, command, report, suite.in_memory)
 
 
 def run_sweep(
@@ -101,6 +105,7 @@ def run_sweep(
     sampler: BaseSampler | None = None,
     command: str = "",
     report: bool = False,
+    in_memory: Mapping[str, Any] | None = None,
 ) -> Study:
     with ExitStack() as stack:
         stack.enter_context(quiet_optuna())
@@ -108,7 +113,7 @@ def run_sweep(
         client = None if resources.scheduler is None else stack.enter_context(connect(resources.scheduler))
         stack.enter_context(folder.locked())
         manifest = Manifest(spec, version("codesign"), evaluator.model_version, command, _warn(advice(spec)))
-        _take_over(folder, manifest, database)
+        take_over(folder, manifest, database)
         try:
             found = _run_trials(manifest, evaluator, folder, resources, sampler, database, client)
         except KeyboardInterrupt:
@@ -117,32 +122,26 @@ def run_sweep(
             raise
         folder.write_manifest(replace(manifest, warnings=manifest.warnings + _warn(found)))
         study = Study(folder.path)
+        study.in_memory.update(in_memory or {})
         study.write_tables()
+        _check_values(study, resources.progress)
         if report:
             study.report()
         return study
 
 
-def _take_over(folder: Folder, manifest: Manifest, database: Database | None) -> None:
-    """Check that what is there belongs to this study, and make the folder ready for more."""
-    new = identity(manifest.spec, manifest.model_version)
-    for old in database.identities() if database else ():
-        check_same(old, new, f"The storage {database and database.label}", "give the study another name")
-    folder.trials.drop_torn_line()
-    folder.estimates.drop_torn_line()
-    has_trials = folder.trials.path.is_file() and folder.trials.path.stat().st_size > 0
-    if has_trials or folder.manifest_path.exists():
-        earlier = folder.read_manifest()
-        old = identity(earlier.spec, earlier.model_version)
-        if has_trials:
-            check_same(old, new, str(folder.path), "sweep into another folder with --out")
-        elif old != new:
-            with writing(folder.estimates.path):
-                folder.estimates.path.unlink(missing_ok=True)
-    folder.write_manifest(manifest)
-    if database and not has_trials:
-        folder.trials.append(database.records())
-    replace_file(folder.path / RESOLVED, to_yaml(manifest.spec).encode())
+def _check_values(study: Study, progress: bool) -> None:
+    """The search is safe on disk by now, and nothing that goes wrong here may cost its report."""
+    wanted: dict[Kind, bool] = {"error": compares_formats(study.spec), "check": study.spec.verify}
+    for kind in filter(wanted.get, wanted):
+        try:
+            measure(study, kind, study.front, progress)
+        except CodesignError as error:
+            _warn([f"Some values were not measured: {error}"])
+    if wanted["error"]:  # the tables have a column for it
+        study.write_tables()
+    if wanted["check"] and (faults := study.measurements.faults(study.front)):
+        _warn([f"{len(faults)} of the front's checks failed. {faults[0]}"])
 
 
 def _run_trials(

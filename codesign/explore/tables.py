@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from codesign.explore.folder import replace_file
+from codesign.explore.formats import compares_formats
+from codesign.explore.measurement import ERROR, Measurements
 from codesign.explore.metrics import AREA, RUN_METRICS
-from codesign.explore.spec import StudySpec
+from codesign.explore.spec import COMPILER, StudySpec
 from codesign.explore.trial import Trial
-
-# A spreadsheet takes a cell that starts with one of these for a formula (OWASP, "CSV Injection").
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from codesign.tablefile import no_formula
 
 
-def trial_table(spec: StudySpec, trials: Sequence[Trial], front: Sequence[Trial]) -> pd.DataFrame:
+def trial_table(spec: StudySpec, trials: Sequence[Trial], front: Sequence[Trial], known: Measurements) -> pd.DataFrame:
     """A row a trial, indexed by its number. The columns are the same whatever the trials hold."""
     on_front = {trial.number for trial in front}
     columns: dict[str, Any] = {"trial": [trial.number for trial in trials]}
     columns |= _keys(spec, trials)
+    if compares_formats(spec):
+        columns |= _formats(trials, known)
     columns |= {name: _floats([trial.metrics.get(name) for trial in trials]) for name in (AREA, *RUN_METRICS)}
     columns["status"] = [trial.status for trial in trials]
     columns["reason"] = [trial.reason or "" for trial in trials]
@@ -41,17 +43,34 @@ def estimate_table(spec: StudySpec, designs: Sequence[Trial]) -> pd.DataFrame:
     return pd.DataFrame(_keys(spec, designs) | metrics)
 
 
+def check_table(known: Measurements, front: Sequence[Trial]) -> pd.DataFrame:
+    rows = [
+        vars(each) | {"trial": trial.number, "format": trial.format, "ok": each.status == "passed"}
+        for trial in front
+        for each in known.of("check", trial)
+    ]
+    errors = ("max_error", "tolerance", ERROR)
+    columns = ["trial", "format", "workload", "ok", "status", *errors, "first_difference", "note"]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(errors, float) | {"ok": bool})
+
+
+def error_table(known: Measurements, front: Sequence[Trial]) -> pd.DataFrame:
+    """Swept compiler options may move an error, so they get columns, and a format may get several rows."""
+    rows, options = {}, [key for trial in front[:1] for key in trial.values if key.startswith(COMPILER)]
+    for trial in front:
+        for each in known.of("error", trial):
+            rows[each.key] = vars(each) | trial.values | {"format": trial.format, "seeded": _seeded(each.seeded)}
+    columns = ["format", *options, "workload", ERROR, "seeded", "note"]
+    return pd.DataFrame(rows.values(), columns=columns).astype({ERROR: float})
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     safe = table.copy()
     for name in safe.columns:
         if not pd.api.types.is_numeric_dtype(safe[name]):
-            safe[name] = safe[name].map(_as_text)
-    text = safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+            safe[name] = safe[name].map(no_formula)
+    text = safe.rename(columns=no_formula).to_csv(index=False, lineterminator="\n")
     replace_file(path, text.encode(errors="backslashreplace"))
-
-
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
 
 def _keys(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, Any]:
@@ -62,6 +81,18 @@ def _keys(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, Any]:
             # Left to itself, pandas would turn [None, 2] into [nan, 2.0].
             columns[key] = pd.Series(cells, dtype=object) if None in axis.values else cells
     return columns
+
+
+def _formats(trials: Sequence[Trial], known: Measurements) -> dict[str, Any]:
+    return {
+        "format": [trial.format for trial in trials],
+        ERROR: _floats([known.error(trial) for trial in trials]),
+        "seeded": [_seeded(part for each in known.of("error", trial) for part in each.seeded) for trial in trials],
+    }
+
+
+def _seeded(parts: Iterable[str]) -> str:
+    return " and ".join(sorted(set(parts)))
 
 
 def _workload_metrics(spec: StudySpec) -> list[str]:

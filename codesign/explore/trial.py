@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from codesign.explore.formats import format_of, space_formats
 from codesign.explore.metrics import AREA, suite_metrics
 from codesign.explore.pareto import non_dominated
 from codesign.explore.space import Point
@@ -36,7 +37,7 @@ class Trial:
 
     `status` is `feasible`; `over_limit` if it breaks a constraint; `infeasible` if it cannot be built or cannot run a
     workload; or `failed` after a bug. `metrics` and `estimated` hold the suite's metrics and `<workload>.<metric>`.
-    A design that was not simulated has at most `area_mm2` in `metrics`.
+    A design that was not simulated has at most `area_mm2` in `metrics`. `format` names its number format.
     """
 
     number: int
@@ -48,6 +49,7 @@ class Trial:
     excess: float = field(repr=False)  # the sum of the shares by which it breaks its limits
     point: Point = field(repr=False)
     record: Record = field(repr=False)
+    format: str = field(repr=False)
 
     @property
     def simulated(self) -> bool:
@@ -82,7 +84,10 @@ def judge(spec: StudySpec, record: Record, point: Point) -> Trial:
     elif not record.simulated:
         status, reason = "over_limit", "it broke an earlier run's area limit; run the sweep again to simulate it"
     excess = sum(limit.excess(value) for limit, value in broken)
-    return Trial(record.number, spec.space.values(point), status, reason, metrics, estimated, excess, point, record)
+    values = spec.space.values(point)
+    return Trial(
+        record.number, values, status, reason, metrics, estimated, excess, point, record, format_of(spec, values)
+    )
 
 
 def trials_in_space(spec: StudySpec, records: Iterable[Record]) -> dict[Point, Trial]:
@@ -91,7 +96,20 @@ def trials_in_space(spec: StudySpec, records: Iterable[Record]) -> dict[Point, T
     return {point: judge(spec, record, point) for point, record in located.items() if point is not None}
 
 
+def by_format(spec: StudySpec, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+    """In the order of the space, and without the formats that have no trial."""
+    groups: dict[str, list[Trial]] = {name: [] for name in space_formats(spec)}
+    for trial in trials:
+        groups[trial.format].append(trial)
+    return {name: group for name, group in groups.items() if group}
+
+
 def pareto_front(spec: StudySpec, trials: Iterable[Trial]) -> list[Trial]:
+    """The front of each number format in turn."""
+    return [trial for group in by_format(spec, trials).values() for trial in unbeaten(spec, group)]
+
+
+def unbeaten(spec: StudySpec, trials: Iterable[Trial]) -> list[Trial]:
     """The feasible designs that no other beats on every objective, best in the first objective first."""
     feasible = sorted((trial for trial in trials if trial.status == "feasible"), key=lambda trial: trial.point)
     return [feasible[row] for row in non_dominated(costs(spec, feasible))]

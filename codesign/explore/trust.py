@@ -1,115 +1,46 @@
-"""Reasons to trust or to doubt a front: its ranges, its stability, the estimates' errors, and what was rejected."""
+"""Reasons to trust or to doubt a front: its stability, the estimates' errors, and what was rejected."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from codesign.arch import FREE_KEYS
 from codesign.arch.stability import front_stability
-from codesign.explore.answers import THROUGHPUT, recommend
-from codesign.explore.folder import Folder
 from codesign.explore.metrics import AREA
 from codesign.explore.pareto import margins
-from codesign.explore.space import Axis, Point
-from codesign.explore.spec import COMPILER
-from codesign.explore.steps import RESOURCES, beyond
-from codesign.explore.trial import Trial, costs, trials_in_space
+from codesign.explore.trial import Trial, by_format, costs
 
 if TYPE_CHECKING:
     from codesign.explore.study import Study
 
 SPREAD = 0.3  # of each area coefficient, either way
 RIVALS = 300  # the designs behind the front that may overtake it; the work grows with their square
-_SAME = 0.001
-_PAIRS = 3  # fewer say too little about a key, unless the whole space was tried
-
-
-def range_warnings(study: Study) -> list[str]:
-    if not study.front:
-        return []
-    screened = trials_in_space(study.spec, Folder(study.folder).estimates.read()).values()
-    pools = [_outcomes(study, study.designs, "metrics"), _outcomes(study, list(screened), "estimated")]
-    chosen = recommend(study).trial
-    found = []
-    for position, axis in enumerate(study.spec.space.axes):
-        pairs = [_unchanged_pairs(pool, position) for pool in pools]
-        enough = 1 if len(study.designs) == study.spec.space.size else _PAIRS
-        if None not in pairs and (count := max(count or 0 for count in pairs)) >= enough:
-            found.append(
-                f"{axis.key} changes nothing, area aside: in the {count} {'pair' if count == 1 else 'pairs'} of "
-                f"designs compared that differ only in it, no workload's throughput moved by {_SAME:.1%}. It "
-                "need not be swept."
-            )
-        elif axis.ordered and len(axis.values) > 1 and axis.key not in FREE_KEYS and not axis.key.startswith(COMPILER):
-            found += _edges(study, chosen, position, axis)
-    return found
-
-
-def _edges(study: Study, chosen: Trial, position: int, axis: Axis) -> Iterator[str]:
-    """A front's two ends lie at the ranges' ends as a matter of course, so only its bulk or the choice counts."""
-    for index, word, factor in ((0, "lowest", 0.5), (len(axis.values) - 1, "highest", 2)):
-        there = [trial for trial in study.front if trial.point[position] == index]
-        if len(there) < len(study.front) and len(axis.values) == 2:
-            continue  # both values are edges, and both are in use
-        if chosen not in there and len(there) <= len(study.front) / 2:
-            continue
-        value = axis.values[index]
-        if beyond(study, there[0], axis.keys, factor) is None if axis.key in RESOURCES else index == 0 and value <= 1:
-            continue  # there is nothing past it
-        who = f"{len(there)} of the {len(study.front)} designs on the front"
-        who = "the only design on the front" if len(study.front) == 1 else who
-        who += ", including the recommended one" if chosen in there and len(study.front) > 1 else ""
-        yield f"{axis.key} is at its {word} value, {value:g}, in {who}. A wider range may hold a better design."
-
-
-def _outcomes(study: Study, designs: Sequence[Trial], source: str) -> dict[Point, np.ndarray | None]:
-    """What a key could change in each design, area aside; None if the design cannot run."""
-    names = [*(f"{name}.{THROUGHPUT}" for name in study.spec.weights), *(m for m in study.spec.metrics if m != AREA)]
-    outcomes: dict[Point, np.ndarray | None] = {}
-    for design in designs:
-        if THROUGHPUT in (metrics := getattr(design, source)):
-            outcomes[design.point] = np.array([metrics[name] for name in names])
-        elif design.status == "infeasible":
-            outcomes[design.point] = None
-    return outcomes
-
-
-def _unchanged_pairs(outcomes: dict[Point, np.ndarray | None], position: int) -> int | None:
-    """How many pairs differ only on this axis; None if it changed the outcome of any."""
-    lines = defaultdict(list)
-    for point, outcome in outcomes.items():
-        lines[point[:position] + point[position + 1 :]].append(outcome)
-    pairs = 0
-    for line in lines.values():
-        ran = [outcome for outcome in line if outcome is not None]
-        if len(line) > 1 and ran:
-            if len(ran) < len(line) or (np.ptp(ran, axis=0) > _SAME * np.max(ran, axis=0)).any():
-                return None
-            pairs += len(ran) * (len(ran) - 1) // 2
-    return pairs
 
 
 def stability(study: Study) -> pd.Series:
-    front = list(study.front)
-    numbers, goals = [trial.number for trial in front], [goal.metric for goal in study.objectives]
-    shares = np.ones(len(front))
-    if front and AREA in goals:
-        behind = [trial for trial in study.designs if trial.status == "feasible" and trial.number not in set(numbers)]
-        if len(behind) > RIVALS:
-            signs = np.array([goal.sign for goal in study.objectives])
-            logs = [signs * np.log(np.abs(costs(study.spec, side)) + 1e-300) for side in (behind, front)]
-            behind = [behind[row] for row in np.argsort(margins(*logs), kind="stable")[:RIVALS]]
-        archs = [study.spec.arch_of(trial.values) for trial in front + behind]
-        others = costs(study.spec, front + behind)
-        others[:, goals.index(AREA)] = 0
-        shares = front_stability(archs, others, SPREAD)[: len(front)]
-    return pd.Series(shares, index=pd.Index(numbers, name="trial"), name="stability")
+    shares = dict.fromkeys(study.front, 1.0)
+    if any(goal.metric == AREA for goal in study.objectives):
+        for group in by_format(study.spec, (trial for trial in study.designs if trial.status == "feasible")).values():
+            front = [trial for trial in study.front if trial.format == group[0].format]
+            behind = [trial for trial in group if trial not in shares]
+            shares.update(zip(front, _stays(study, front, behind), strict=True))
+    index = pd.Index([trial.number for trial in shares], name="trial")
+    return pd.Series(list(shares.values()), index=index, name="stability", dtype=float)
+
+
+def _stays(study: Study, front: list[Trial], behind: list[Trial]) -> np.ndarray:
+    if len(behind) > RIVALS:
+        signs = np.array([goal.sign for goal in study.objectives])
+        logs = [signs * np.log(np.abs(costs(study.spec, side)) + 1e-300) for side in (behind, front)]
+        behind = [behind[row] for row in np.argsort(margins(*logs), kind="stable")[:RIVALS]]
+    archs = [study.spec.arch_of(trial.values) for trial in front + behind]
+    others = costs(study.spec, front + behind)
+    others[:, [goal.metric for goal in study.objectives].index(AREA)] = 0
+    return front_stability(archs, others, SPREAD)[: len(front)]
 
 
 def estimate_errors(study: Study) -> pd.DataFrame:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from codesign.explore.formats import compares_formats
 from codesign.report.document import Document, Section
-from codesign.report.sections import front, grounds, outlook, reasons, recommendation
+from codesign.report.sections import front, grounds, method, outlook, reasons, recommendation, shortfall
 from codesign.report.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ def contents(study: Study) -> Document:
             "What next": outlook.blocks(study, chosen, steps),
         }
     else:
-        sections = {"No design is feasible": recommendation.nothing_feasible(study), "The designs": front.blocks(study)}
-    sections |= {"Grounds for trust": grounds.evidence(study), "Assumptions and method": grounds.method(study)}
+        sections = {"No design is feasible": shortfall.blocks(study), "The designs": front.blocks(study)}
+    sections |= {"Grounds for trust": grounds.blocks(study), "Assumptions and method": method.blocks(study)}
     return Document(
         study.name,
         subtitle(study),
@@ -33,8 +34,9 @@ def contents(study: Study) -> Document:
 
 
 def subtitle(study: Study) -> str:
+    where = "the fronts of their number formats" if compares_formats(study.spec) else "the front"
     simulated = sum(trial.simulated for trial in study.designs)
     return (
         f"Accelerator study for {listed(study.spec.weights, 4)}. {len(study.designs):,} of "
-        f"{counted(study.spec.space.size, 'design')} tried, {simulated:,} simulated, {len(study.front):,} on the front."
+        f"{counted(study.spec.space.size, 'design')} tried, {simulated:,} simulated, {len(study.front):,} on {where}."
     )

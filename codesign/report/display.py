@@ -19,13 +19,15 @@ ROWS = 12
 
 def study_html(study: Study) -> str:
     from codesign.report.contents import subtitle
-    from codesign.report.sections import front, recommendation
+    from codesign.report.sections import choices, front, recommendation, shortfall
 
     blocks: list[Block] = [heading(study.name), Text(subtitle(study))]
     if not study.front:
-        return as_fragment([*blocks, *recommendation.nothing_feasible(study)])
-    blocks += [Text(recommendation.verdict(study, study.recommend())), front.picture(study, interactive=False)]
-    return as_fragment([*blocks, front.table(study, ROWS)])
+        return as_fragment([*blocks, *shortfall.blocks(study)])
+    blocks += map(Text, [recommendation.verdict(study, study.recommend()), *choices.other_formats(study)])
+    if faults := study.measurements.faults(study.front):
+        blocks.append(Items(faults[:1], "cautions"))
+    return as_fragment([*blocks, front.picture(study, interactive=False), *front.tables(study, ROWS)])
 
 
 def result_html(result: Result) -> str:

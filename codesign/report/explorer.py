@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from codesign.explore.answers import THROUGHPUT, kind
-from codesign.explore.metrics import AREA, DIRECTIONS
+from codesign.explore.formats import compares_formats
+from codesign.explore.metrics import AREA, DIRECTIONS, THROUGHPUT, kind
+from codesign.report.formats import error_text, fronts
+from codesign.report.plots.canvas import series_style
 from codesign.report.plots.front import shown_metrics, wants_log
 from codesign.report.wording import METRICS, capital, part_name, scale, setting, spaced
 
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 # These keep the page under 10 MB, of which plotly is nearly 5.
 POINTS = 5000
 NUMBERS = 150_000
+
+_SYMBOLS = {"o": "circle", "s": "square", "^": "triangle-up", "D": "diamond", "v": "triangle-down", "P": "cross"}
 
 
 def explorer_data(study: Study) -> dict[str, Any]:
@@ -28,6 +32,9 @@ def explorer_data(study: Study) -> dict[str, Any]:
     room = max(1, NUMBERS // (len(trials) * max(len(names), 1)))
     columns = [*kinds, *(f"{name}.{metric}" for metric in kinds[1 : 1 + room] for name in names), x, y, *more]
     parts = list(dict.fromkeys(part for trial in trials for part in trial.area_breakdown))
+    groups = fronts(study)
+    formats = list(dict.fromkeys(trial.format for trial in trials))  # in the order of their fronts
+    several = compares_formats(study.spec)
     metrics = {}
     for name in dict.fromkeys(columns):
         values = [trial.metrics[name] for trial in trials]
@@ -54,6 +61,8 @@ def explorer_data(study: Study) -> dict[str, Any]:
         "log": wants_log(study),
         "metrics": metrics,
         "parts": [capital(part_name(part)) for part in parts],
+        "fronts": [{"label": label, **_style(index)} for index, label in enumerate(groups)],
+        "formats": formats if several else [],
         "front": len(study.front),  # these come first
         "recommended": recommended,
         "omitted": len(simulated) - len(trials),
@@ -61,9 +70,16 @@ def explorer_data(study: Study) -> dict[str, Any]:
             {
                 "number": trial.number,
                 "point": trial.point,
+                **({"format": formats.index(trial.format), "error": error_text(study, [trial])} if several else {}),
                 "areas": [float(f"{trial.area_breakdown.get(part, 0):.4g}") for part in parts],
                 **({"reason": (trial.reason or "")[:120]} if trial.status != "feasible" else {}),
             }
             for trial in trials
         ],
     }
+
+
+def _style(index: int) -> dict[str, str]:
+    """That of the still picture, in plotly's words."""
+    style = series_style(index)
+    return {"color": style["color"], "symbol": _SYMBOLS.get(style["marker"], "star")}

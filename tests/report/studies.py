@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codesign.explore.folder import Folder, Manifest
+from codesign.explore.measurement import Measurement
 from codesign.explore.metrics import RUN_METRICS
 from codesign.explore.study import load_study
 from codesign.explore.trial import Record
@@ -74,3 +75,22 @@ def on_paper(folder, points, layers=None, **study):
         runs = {name: run(speed) for name, speed in zip(names, speeds, strict=True)}
         records.append(Record({"vector.slots": index + 1}, {"matrix": area}, runs, runs))
     return written(folder, records, layers, space={"vector.slots": list(range(1, len(points) + 1))}, **study)
+
+
+def in_formats(folder, measurements=None, **study):
+    """Trials 0 to 2 are in int4, and beat 3 to 5 in int8. Trial 6, in bf16, is over the limit on power."""
+    points = [("int4", 1, 1, 10), ("int4", 2, 2, 90), ("int4", 3, 6, 100)]
+    points += [("int8", 1, 1.5, 5), ("int8", 2, 3, 45), ("int8", 3, 9, 50), ("bf16", 1, 20, 2)]
+    names, records = study.setdefault("workloads", ["conv"]), []
+    for dtype, slots, area, speed in points:
+        runs = dict.fromkeys(names, run(speed, 9 if dtype == "bf16" else 1))
+        records.append(Record({"matrix.dtype": dtype, "vector.slots": slots}, {"matrix": area}, runs, runs))
+    space = {"matrix.dtype": ["int4", "int8", "bf16"], "vector.slots": [1, 2, 3]}
+    limits = {"power_w": {"max": 5}, "throughput_per_s": {"min": 1}}
+    written(folder, records, space=space, constraints=limits, **study)
+    Folder(folder).measurements.append(measurements or [error("int4", 0.42), error("int8", 0.013)])
+    return load_study(folder)
+
+
+def error(name, value, workload="conv", seeded=("inputs", "weights")):
+    return Measurement("error", {"format": name}, workload, "measured", quantization_error=value, seeded=list(seeded))

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from codesign.arch import load_arch
-from tests.report.studies import AWKWARD, named, swept
+from tests.report.studies import AWKWARD, in_formats, named, swept
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs the browser extra")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -105,6 +105,20 @@ def test_choosing_a_workload_plots_its_own_figures(page, study, name):
     drawn = page.evaluate("document.getElementById('plot').data.find(t => t.name == 'Front').y")
     assert drawn == pytest.approx(list(study.pareto[f"{name}.throughput_per_s"]), rel=1e-5)
     playwright.expect(page.locator("#design-facts")).to_contain_text(name)
+
+
+def test_each_format_has_its_front_and_can_be_chosen(page, tmp_path):
+    playwright.expect(page.locator("#format-choice")).to_be_hidden()
+    study = in_formats(tmp_path)
+    page.goto(study.report()[0].as_uri())
+    playwright.expect(page.locator("#plot .legend")).to_contain_text("int4: error 42%int8: error 1.3%")
+    lines = "document.getElementById('plot').data.filter(t => t.mode == 'lines').map(t => t.x)"
+    assert page.evaluate(lines) == [[1, 2, 6], [1.5, 3, 9]]
+    page.select_option("#format", label="int8")
+    playwright.expect(page.locator("#status")).to_contain_text("trial 5 (50.0 samples/s; int8, error 1.3%)")
+    assert page.evaluate(lines) == [[], [1.5, 3, 9]]
+    page.mouse.click(*point_at(page, study.trial(4)))
+    playwright.expect(page.locator("#design-facts")).to_contain_text("Formatint8Error1.3%")
 
 
 @pytest.mark.parametrize("width", [1366, 360])

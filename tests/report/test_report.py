@@ -16,12 +16,13 @@ from pypdf import PdfReader
 
 import codesign as cd
 from codesign.errors import CodesignWarning
+from codesign.explore.measurement import Measurement
 from codesign.explore.trial import Record
 from codesign.report.document import Document, Section, Table
 from codesign.report.pdf import as_pdf
 from codesign.report.sections import outlook, reasons
 from tests.explore.toy import LARGE, Toy, toy_spec, toy_sweep
-from tests.report.studies import AWKWARD, layer, named, on_paper, run, swept, written
+from tests.report.studies import AWKWARD, error, in_formats, layer, named, on_paper, run, swept, written
 
 pytestmark = pytest.mark.filterwarnings("ignore:No font here")
 
@@ -131,6 +132,52 @@ def test_a_sweep_that_only_met_bugs_and_one_with_no_trial_still_report(tmp_path)
         broken = toy_sweep(tmp_path / "bug", {"space": {"matrix.rows": [8]}}, Toy(bug_at_rows=8))
     assert "IndexError: a planted bug" in read(broken)[1]
     assert "no finished trial" in read(written(tmp_path / "empty", []))[1]
+
+
+def test_each_format_stands_beside_its_error(tmp_path):
+    study = in_formats(tmp_path)
+    page, printed = read(study)
+    for text in (page.text, printed):
+        opening = text[: text.index("The design ")]
+        assert "Its number format, int4, costs an error of 42% against the original model." in opening
+        assert "In int8, the best design is trial 4: 45.0 samples/s in 3.00 mm², at an error of 1.3%." in opening
+        assert "In bf16, no design is feasible, of 1 tried." in opening
+        assert "The inputs were seeded, as were the weights of conv, so an error is no accuracy on a task." in opening
+        assert "int8: error 1.3% Trial" in text and "timed, but not run" in text
+    labels = ["int4: error 42%", "int8: error 1.3%"]
+    assert set(labels) <= set(page.pictures[0]) and [front["label"] for front in page.data["fronts"]] == labels
+    drawn = {dots.get_label(): dots.get_offsets()[:, 0].tolist() for dots in study.plot_front().collections}
+    assert drawn == dict(zip(labels, ([1, 2, 6], [1.5, 3, 9]), strict=True))
+
+
+def test_an_error_that_is_unknown_or_unbounded_is_not_passed_off_as_small(tmp_path):
+    gap = Measurement("error", {"format": "int4"}, "other", note="It ran out of memory.")
+    study = in_formats(tmp_path / "a", [error("int4", 0.42, seeded=["inputs"]), gap], workloads=["conv", "other"])
+    assert study.pareto.quantization_error.isna().all()
+    page, printed = read(study)
+    for text in (page.text, printed):
+        assert "The error of int4 was not measured on other. It ran out of memory." in text
+        assert "int4: error 42% or more" in text and "int8: error not measured" in text
+        assert "The inputs were seeded, so" in text
+    assert "int4: error unbounded" in read(in_formats(tmp_path / "b", [error("int4", float("inf"))]))[1]
+
+
+def test_a_failed_check_is_a_caution_that_names_the_layer(tmp_path):
+    def check(slots, status, **found):
+        subject = {"matrix.dtype": "int4", "vector.slots": slots}
+        return Measurement("check", subject, "conv", status, tool_version="0.1.0", **found)
+
+    checks = [
+        check(1, "passed", max_error=0.0, tolerance=0.01),
+        check(2, "failed", max_error=float("inf"), tolerance=0.01, first_difference=AWKWARD[0]),
+        check(3, "not measured", note="It ran out of memory."),
+    ]
+    page, printed = read(in_formats(tmp_path, checks))
+    for text in (page.text, printed):
+        fault = f"Trial 1 failed on conv: it differs from the reference first at layer {AWKWARD[0]}."
+        assert fault in text[: text.index("The design ")]
+        assert "6 programs: 1 passed, 1 failed and 4 not measured." in text
+        assert "int4 conv 1 1 1 unbounded" in text and "Not measured on conv: It ran out of memory." in text
 
 
 def test_names_stay_text(tmp_path):

@@ -5,19 +5,17 @@ from __future__ import annotations
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from codesign.plottext import as_text
 from codesign.report.wording import capital, name_of, scale, shortened, unit_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -40,14 +38,14 @@ PARTS = {
     "control": INK,
     "dram_interface": GREEN,
     "dram": GREEN,
+    "units": RED,
     "leakage": GREY,
 }
+OTHER_PARTS = (GREY, "#6f4c9b", "#8c6d31", "#6b7480", "#a6d854")  # those that an area model adds
 TIME_COLOURS = {"matrix_time": BLUE, "vector_time": ORANGE, "dma_time": GREEN, "wait_time": "#d5d8dc"}
 WIDTH = 7.2  # inches: the PDF's line
 
-_CJK_FONTS = re.compile(
-    r"CJK|WenQuanYi|PingFang|Hiragino Sans|YaHei|SimHei|Source Han|Arial Unicode|Droid Sans Fallback"
-)
+_LEGEND_LINE, _LEGEND_GAP = 105, 5  # in characters: above a plot, and for an entry's marker and margin
 _REPORT_STYLE: dict[Any, Any] = {
     "font.size": 8.5,
     "axes.titlesize": 8.5,
@@ -101,7 +99,9 @@ def legend(ax: Axes, beside: bool = False) -> None:
     if beside:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(labels) > 21)}
     else:
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(labels) if len(labels) <= 6 else 4}
+        fits = sum(len(label) + _LEGEND_GAP for label in labels) <= _LEGEND_LINE
+        columns = len(labels) if fits else max(1, _LEGEND_LINE // (max(map(len, labels)) + _LEGEND_GAP))
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
     place |= {"frameon": False, "handlelength": 1.1, "handletextpad": 0.5, "columnspacing": 1.2, "fontsize": "small"}
     as_text(ax.legend(handles, labels, **place).get_texts())
 
@@ -109,19 +109,6 @@ def legend(ax: Axes, beside: bool = False) -> None:
 def series_label(name: str) -> str:
     """Matplotlib leaves a label that starts with an underscore out of the legend."""
     return (" " if name.startswith("_") else "") + shortened(name)
-
-
-def as_text(texts: Iterable[Text]) -> None:
-    """A user's `$` is no formula, and a name in Chinese gets a font that has it."""
-    for text in texts:
-        text.set_parse_math(False)
-        if max(text.get_text(), default=" ") >= "\u2e80":
-            text.set_fontfamily([*text.get_fontfamily(), *_cjk_fonts()])
-
-
-@cache
-def _cjk_fonts() -> list[str]:
-    return sorted({font.name for font in font_manager.fontManager.ttflist if _CJK_FONTS.search(font.name)})[:2]
 
 
 def thinned(points: np.ndarray, cells: int = 80) -> np.ndarray:

@@ -95,6 +95,7 @@ def plot_roofline(study: Study, trial: Trial, ax: Axes | None = None) -> Axes:
     ax, arch = canvas.prepared(ax), study.arch(trial)
     clock = arch.clock_mhz * 1e6
     peak, bandwidth = arch.cores * arch.matrix.rows * arch.matrix.cols * clock, arch.dram_bytes_per_cycle * clock
+    peak *= arch.matrix.group / arch.matrix.kept  # the MACs that a sparse array skips count as done
     ridge = peak / bandwidth
     intensities = [ridge]
     for index, name in enumerate(study.spec.weights):

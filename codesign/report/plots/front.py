@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from codesign.errors import CodesignError
-from codesign.explore.answers import THROUGHPUT, kind
-from codesign.explore.metrics import AREA, Objective
+from codesign.explore.metrics import AREA, THROUGHPUT, Objective, kind
 from codesign.explore.pareto import non_dominated
 from codesign.explore.trial import Trial
 from codesign.explore.trust import estimate_errors
+from codesign.report.formats import fronts, own_front
 from codesign.report.plots import canvas
 from codesign.report.wording import capital, number, part_name, setting, shortened, spaced
 from codesign.specfile import suggest
@@ -56,7 +57,7 @@ def plot_front(study: Study, ax: Axes | None = None, workload: str | None = None
             points = points[canvas.thinned(np.log(points) if log else points)]
             ax.plot(*points.T, linestyle="", markersize=4, label=label, **style)
     if study.front:
-        _draw_front(study, ax, x, y, more[0] if more else None)
+        _draw_fronts(study, ax, x, y, more[0] if more else None)
     for limit in study.constraints:
         for bound in (limit.min, limit.max):
             if bound is not None and bound > 0 and limit.metric in (x, y):
@@ -75,21 +76,30 @@ def plot_front(study: Study, ax: Axes | None = None, workload: str | None = None
     return ax
 
 
-def _draw_front(study: Study, ax: Axes, x: str, y: str, third: str | None) -> None:
-    points = _points([trial for trial in study.designs if trial.status == "feasible"], x, y)
-    # Steps, not slopes: nothing was found between two designs.
-    best = points[non_dominated(points * [Objective(x).sign, Objective(y).sign])]
-    ax.plot(*best.T, drawstyle="steps-post", color=canvas.BLUE, linewidth=1)
-    front = [study.front[row] for row in canvas.thinned(_points(study.front, x, y), 120)]
-    colour: dict[str, Any] = {"color": canvas.BLUE}
+def _draw_fronts(study: Study, ax: Axes, x: str, y: str, third: str | None) -> None:
+    thirds = [trial.metrics[third] for trial in study.front] if third else []
+    for index, (label, front) in enumerate(fronts(study).items()):
+        style = canvas.series_style(index)
+        rivals = [trial for trial in study.designs if trial.status == "feasible" and trial.format == front[0].format]
+        points = _points(rivals, x, y)
+        # Steps, not slopes: nothing was found between two designs.
+        best = points[non_dominated(points * [Objective(x).sign, Objective(y).sign])]
+        ax.plot(*best.T, drawstyle="steps-post", color=style["color"], linewidth=1)
+        front = [front[row] for row in canvas.thinned(_points(front, x, y), 120)]
+        colour: dict[str, Any] = {"color": style["color"]}
+        if third:
+            shades = [trial.metrics[third] for trial in front]
+            colour = {"c": shades, "cmap": "viridis", "vmin": min(thirds), "vmax": max(thirds)}
+        xs, ys = _points(front, x, y).T
+        dots = ax.scatter(xs, ys, s=24, marker=style["marker"], zorder=3, label=label, **colour)
     if third:
-        colour = {"c": [trial.metrics[third] for trial in front], "cmap": "viridis"}
-    xs, ys = _points(front, x, y).T
-    dots = ax.scatter(xs, ys, s=24, zorder=3, label="Front", **colour)
-    if third:
-        canvas.measure_metric(ax.figure.colorbar(dots, ax=ax, pad=0.02).ax.yaxis, third, colour["c"])
+        canvas.measure_metric(ax.figure.colorbar(dots, ax=ax, pad=0.02).ax.yaxis, third, thirds)
     chosen = study.recommend().trial
     _mark(ax, chosen.metrics[x], chosen.metrics[y], f"Recommended: trial {chosen.number}")
+
+
+def _format_style(study: Study, trial: Trial) -> dict[str, Any]:
+    return canvas.series_style([front[0].format for front in fronts(study).values()].index(trial.format))
 
 
 def _mark(ax: Axes, x: float, y: float, label: str | None = None) -> None:
@@ -103,8 +113,8 @@ def plot_key(study: Study, key: str, ax: Axes | None = None) -> Axes:
         raise CodesignError(f"Study {study.name} does not sweep {key}. {suggest(key, study.keys)}")
     chosen = study.recommend().trial
     ax, values, x = canvas.prepared(ax), study.spec.space.axes[position].values, shown_metrics(study)[0]
-    points = np.array([(trial.metrics[x], trial.point[position]) for trial in study.front])
-    ax.plot(*points[canvas.thinned(points)].T, "o", color=canvas.BLUE, markersize=3.5)
+    points = np.array([(trial.metrics[x], trial.point[position]) for trial in own_front(study, chosen)])
+    ax.plot(*points[canvas.thinned(points)].T, markersize=3.5, **_format_style(study, chosen))
     _mark(ax, chosen.metrics[x], chosen.point[position])
     ticks = list(range(0, len(values), -(-len(values) // 7)))
     ax.set_yticks(ticks, [shortened(setting(values[tick]), 16) for tick in ticks])
@@ -120,11 +130,12 @@ def plot_key(study: Study, key: str, ax: Axes | None = None) -> Axes:
 def plot_area(study: Study, ax: Axes | None = None) -> Axes:
     chosen = study.recommend().trial
     ax = canvas.prepared(ax, "y")
-    trials = spaced(sorted(study.front, key=lambda trial: trial.metrics[AREA]), BARS, chosen)
+    trials = spaced(sorted(own_front(study, chosen), key=lambda trial: trial.metrics[AREA]), BARS, chosen)
     bottom = np.zeros(len(trials))
+    others = itertools.cycle(canvas.OTHER_PARTS)
     for part in dict.fromkeys(part for trial in trials for part in trial.area_breakdown):
         heights = [trial.area_breakdown.get(part, 0) for trial in trials]
-        style = {"color": canvas.PARTS.get(part, canvas.GREY), "edgecolor": "white", "linewidth": 0.4}
+        style = {"color": canvas.PARTS.get(part) or next(others), "edgecolor": "white", "linewidth": 0.4}
         bars = ax.bar(range(len(trials)), heights, 0.75, bottom, label=capital(part_name(part)), **style)  # type: ignore[arg-type]
         bottom = bottom + heights
     ax.bar_label(bars, [number(area) for area in bottom], padding=2, fontsize="small")

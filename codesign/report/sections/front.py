@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from matplotlib.figure import Figure
 
+from codesign.explore.answers import recommend
+from codesign.explore.formats import compares_formats, sets_format
 from codesign.explore.metrics import AREA
+from codesign.explore.trial import Trial
 from codesign.report.document import Block, Picture, Table, heading
 from codesign.report.explorer import explorer_data
+from codesign.report.formats import caveat, error_text, fronts, own_front
 from codesign.report.plots import front as front_plots
 from codesign.report.plots.canvas import as_svg
 from codesign.report.wording import capital, name_of, number, scale, setting, settings, share, spaced, unit_of
@@ -19,7 +23,7 @@ from codesign.report.wording import capital, name_of, number, scale, setting, se
 if TYPE_CHECKING:
     from codesign.explore.study import Study
 
-ROWS = 24
+ROWS, FEWEST_ROWS = 24, 6
 FOLDED_ROWS = 500
 PANELS = 12
 
@@ -31,49 +35,81 @@ def blocks(study: Study) -> Iterator[Block]:
     if not study.front:
         return
     stability = study.stability() if any(goal.metric == AREA for goal in study.objectives) else None
-    yield table(study, ROWS, stability)
-    if len(study.front) > ROWS:
-        title = f"{min(len(study.front), FOLDED_ROWS)} designs on the front"
-        yield replace(table(study, FOLDED_ROWS, stability), title=title, printed=0)
-    keys = [axis.key for axis in study.spec.space.axes if len(axis.values) > 1][:PANELS]
-    if keys and len(study.front) > 1:
-        yield heading("Each key along the front")
+    yield from tables(study, ROWS, stability)
+    for front in fronts(study).values():
+        if len(front) > _rows_each(study, ROWS):
+            title = f"{min(len(front), FOLDED_ROWS)} designs on the front" + _of_format(study, front[0])
+            yield replace(_table(study, front, FOLDED_ROWS, stability), title=title, printed=0)
+    chosen = study.recommend().trial
+    own, which = own_front(study, chosen), _of_format(study, chosen)
+    keys = [axis.key for axis in study.spec.space.axes if len(axis.values) > 1 and not sets_format(axis.keys)][:PANELS]
+    if keys and len(own) > 1:
+        yield heading(f"Each key along the front{which}")
         rows = -(-len(keys) // 3)
         svg = as_svg(lambda figure: _draw_keys(study, figure, keys, rows), 1.65 * rows)
         yield Picture(svg, "A dot is a design on the front, and the ring is the recommended one.")
     yield heading("Where the area goes")
     svg = as_svg(lambda figure: front_plots.plot_area(study, figure.subplots()), 2.7)
-    some = "Designs" if len(study.front) <= front_plots.BARS else f"{front_plots.BARS} of the designs"
-    yield Picture(svg, f"{some} on the front, by part. The recommended one has its number in bold.")
+    some = "Designs" if len(own) <= front_plots.BARS else f"{front_plots.BARS} of the designs"
+    yield Picture(svg, f"{some} on the front{which}, by part. The recommended one has its number in bold.")
 
 
 def picture(study: Study, interactive: bool) -> Picture:
     caption = "Each point is a compiled and simulated design."
-    if study.front:
+    if study.front and compares_formats(study.spec):
+        caption += " Each number format has its own front"
+        paired = next((trial.format for trial in study.front if "/" in trial.format), None)
+        caption += f"; {paired} names the array's type, then the weights'." if paired else "."
+        caption += f" {caveat(study)}".rstrip()
+    elif study.front:
         caption += " No other feasible design beats one on the front in every objective."
     svg = as_svg(lambda figure: front_plots.plot_front(study, figure.subplots()), 3.8)
     return Picture(svg, caption, explorer_data(study) if interactive else None)
 
 
-def table(study: Study, most: int, stability: pd.Series | None = None) -> Table:
+def tables(study: Study, most: int, stability: pd.Series | None = None) -> Iterator[Block]:
+    """A table for each format's front. They share `most` rows."""
+    groups = fronts(study)
+    for count, (label, front) in enumerate(groups.items(), 1):
+        if compares_formats(study.spec):
+            yield heading(label)
+        table = _table(study, front, _rows_each(study, most), stability)
+        if count == len(groups):
+            table = replace(table, caption=f"{table.caption} pareto.csv has every design and metric.".lstrip())
+            if stability is not None:
+                meaning = " Stability is how often a design stays on the front when the area coefficients are varied."
+                table = replace(table, caption=table.caption + meaning)
+        yield table
+
+
+def _rows_each(study: Study, most: int) -> int:
+    return max(most // len(fronts(study)), FEWEST_ROWS)
+
+
+def _of_format(study: Study, trial: Trial) -> str:
+    return f" of {trial.format}" if compares_formats(study.spec) else ""
+
+
+def _table(study: Study, front: list[Trial], most: int, stability: pd.Series | None) -> Table:
     chosen = study.recommend().trial
-    trials = spaced(study.front, most, chosen)
+    trials = spaced(front, most, recommend(study, front[0].format).trial if chosen not in front else chosen)
     columns = {"Trial": [str(trial.number) for trial in trials]}
     for metric in dict.fromkeys([*front_plots.shown_metrics(study), "power_w"]):
         factor, unit = scale(unit_of(metric), chosen.metrics[metric])
         columns[f"{capital(name_of(metric))}\n({unit})"] = [number(trial.metrics[metric] * factor) for trial in trials]
+    if len(set(errors := [error_text(study, [trial]) for trial in trials])) > 1:
+        columns["Error"] = errors
     if stability is not None:
         columns["Stability"] = [share(stability[trial.number]) for trial in trials]
-    same = {key: value for key, value in chosen.values.items() if all(t.values[key] == value for t in study.front)}
+    same = {key: value for key, value in front[0].values.items() if all(t.values[key] == value for t in front)}
     for key in study.keys:
         if key not in same:
             columns[key.replace(".", ".\n", 1)] = [setting(trial.values[key]) for trial in trials]
-    caption = "The front" if len(trials) == len(study.front) else f"{len(trials)} of {len(study.front):,} designs"
-    caption += "; pareto.csv has every design and metric." + (f" All have {settings(same)}." if same else "")
-    if stability is not None:
-        caption += " Stability is how often a design stays on the front when the area coefficients are varied."
+    remarks = [f"{len(trials)} of {len(front):,} designs."] * (len(trials) < len(front))
+    remarks += [f"{'All have' if len(front) > 1 else 'It has'} {settings(same)}."] * bool(same)
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    return Table(list(columns), rows, ">" * len(columns), caption, trials.index(chosen))
+    marked = trials.index(chosen) if chosen in trials else None
+    return Table(list(columns), rows, ">" * len(columns), " ".join(remarks), marked)
 
 
 def _draw_keys(study: Study, figure: Figure, keys: list[str], rows: int) -> None:

@@ -1,4 +1,4 @@
-"""The grounds for trust, the assumptions, and how to get the same report again."""
+"""The grounds for trust: what was tried, what was checked, what was rejected and what was left out."""
 
 from __future__ import annotations
 
@@ -9,23 +9,16 @@ import numpy as np
 
 from codesign.arch.stability import varied_areas
 from codesign.explore.metrics import AREA
-from codesign.explore.space import Axis
-from codesign.explore.spec import default_values
 from codesign.explore.trust import RIVALS, SPREAD, estimate_errors, rejections
 from codesign.report.document import Block, Items, Picture, Table, Text, heading
 from codesign.report.plots.canvas import as_svg
 from codesign.report.plots.front import plot_estimates
+from codesign.report.sections import values
 from codesign.report.wording import (
-    NONE,
     amount,
     counted,
-    limit_text,
-    listed,
-    name_of,
+    given_areas,
     number,
-    quantity,
-    setting,
-    settings,
     share,
 )
 
@@ -40,7 +33,7 @@ def host_notes(study: Study) -> dict[str, str]:
     return {each.name: note for each in study.workloads for note in each.notes if "left to the host" in note}
 
 
-def evidence(study: Study) -> Iterator[Block]:
+def blocks(study: Study) -> Iterator[Block]:
     yield Text(_coverage(study))
     if len(runs := estimate_errors(study)):
         yield heading("Estimated against simulated")
@@ -53,6 +46,7 @@ def evidence(study: Study) -> Iterator[Block]:
             "machine, so agreement shows that the compiler is consistent, not that silicon would match."
         )
     if study.front:
+        yield from values.blocks(study)
         yield heading("Stability of the front")
         yield Text(" ".join(_stability(study)))
     yield heading("Designs that were rejected")
@@ -60,32 +54,6 @@ def evidence(study: Study) -> Iterator[Block]:
     yield heading("What went to the host")
     hosted = [f"{name}: {note}" for name, note in host_notes(study).items()]
     yield Items(hosted) if hosted else Text("Nothing: no workload leaves an operator to the host.")
-
-
-def method(study: Study) -> Iterator[Block]:
-    yield Items(list(_assumptions(study)))
-    yield heading("The study")
-    goals = listed(f"{goal.direction[:3]}imum {name_of(goal.metric)}" for goal in study.objectives)
-    limits = listed(map(limit_text, study.constraints), 30) or "none"
-    yield Text(f"Objectives: {goals}. Limits: {limits}.")
-    if axes := study.spec.space.axes:
-        yield Table(["Swept key", "Values"], [[", ".join(axis.keys), _values(axis)] for axis in axes], "<<")
-    defaults = default_values() | {"name": study.spec.base_values["name"], "batch": study.spec.base_values["batch"]}
-    fixed = {k: v for k, v in study.spec.base_values.items() if k not in study.keys and v != defaults.get(k)}
-    yield Text(f"Every other key has its default{f', except {settings(fixed)}' if fixed else ''}.")
-    rows = [
-        [each.name, quantity(each.macs, "MAC"), f"{each.samples:,}", settings(each.options) or NONE, each.fingerprint]
-        for each in study.workloads
-    ]
-    caption = "MACs and samples are at batch 1." if "batch" in study.keys else ""
-    yield Table(["Workload", "Work", "Samples", "Loaded with", "Fingerprint"], rows, "<>><<", caption)
-    yield heading("To reproduce it")
-    if study.command:
-        yield Text(study.command, "code")
-    yield Text(
-        f"Made by codesign {study.tool_version}, with version {study.model_version} of its cost model and seed "
-        f"{study.spec.seed}. resolved.yaml, in the study's folder, spells out every setting."
-    )
 
 
 def _coverage(study: Study) -> str:
@@ -104,8 +72,9 @@ def _stability(study: Study) -> Iterator[str]:
     chosen = study.recommend().trial
     areas = varied_areas([study.arch(chosen)], SPREAD)[:, 0]
     low, high = np.percentile(areas, [5, 95])
+    varied = "each area coefficient" + ", and each area that the architecture gives," * bool(given_areas(study.spec))
     yield (
-        f"The designs were priced again {len(areas)} times, with each area coefficient varied by up to {SPREAD:.0%} "
+        f"The designs were priced again {len(areas)} times, with {varied} varied by up to {SPREAD:.0%} "
         f"either way. In nine draws of ten, trial {chosen.number} is between {number(low)} and {amount(AREA, high)}."
     )
     if limits := [limit for limit in study.constraints if limit.metric == AREA]:
@@ -132,33 +101,3 @@ def _rejected(study: Study) -> Block:
     if rest := sum(map(len, groups[REASONS:])):
         caption += f" Rarer reasons account for {counted(rest, 'more design')}."
     return Table(["Designs", "Outcome", "Such as\ntrial", "Its reason"], rows, "><><", caption)
-
-
-def _assumptions(study: Study) -> Iterator[str]:
-    yield (
-        "Times come from an event-driven simulation of the compiled program, not from RTL or silicon. They hold for "
-        "this machine model and this compiler."
-    )
-    yield (
-        "Area and energy are proxies, priced from a table of published and assumed coefficients. They are meant to "
-        "rank designs; an absolute figure may be off by a factor of 2. No outside figure checks the vector unit's area."
-    )
-    resident = [each.name for each in study.workloads if each.options.get("weights") == "resident"]
-    yield "A run starts with its inputs and weights in DRAM and ends with its outputs there" + (
-        f", except that {listed(resident)} may keep weights on chip between runs." if resident else "."
-    )
-    yield "Networks are timed at the array's precision. What that does to their accuracy is no part of this study."
-    if len(study.workloads) > 1:
-        yield (
-            "Over the suite, throughput, latency, energy and bytes are weighted geometric means, utilisations are "
-            "weighted means, and power is the highest."
-        )
-    hosted = host_notes(study).values()
-    yield from (f"{each.name}: {note}" for each in study.workloads for note in each.notes if note not in hosted)
-
-
-def _values(axis: Axis) -> str:
-    texts = [setting(value) for value in axis.values]
-    if len(texts) > 16:
-        return f"{', '.join(texts[:4])}, …, {texts[-1]} ({len(texts):,} values)"
-    return ", ".join(texts)

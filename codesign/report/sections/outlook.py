@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from codesign.errors import CodesignError
-from codesign.explore.answers import THROUGHPUT
-from codesign.explore.metrics import AREA
+from codesign.explore.formats import compares_formats, format_of
+from codesign.explore.metrics import AREA, THROUGHPUT
 from codesign.explore.spec import BATCH
 from codesign.explore.steps import FREE
 from codesign.explore.trial import Trial
 from codesign.report.document import Block, Items, Table, Text, heading
+from codesign.report.formats import own_front
 from codesign.report.wording import (
     NONE,
     amount,
@@ -38,7 +39,7 @@ _SOURCES = {"event": "simulated", "analytical": "estimated", "": NONE}
 
 
 def findings(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[str]:
-    rows = steps.to_dict("records")
+    rows = _same_format(study, trial, steps).to_dict("records")
     gains = [row for row in rows if row["throughput_change"] >= FREE]
     if free := [row for row in gains if row["area_change_mm2"] <= 0 and row["within_limits"]]:
         best = max(free, key=lambda row: row["throughput_change"])
@@ -65,6 +66,7 @@ def findings(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[str]:
 
 def missed(study: Study, steps: pd.DataFrame) -> Iterator[str]:
     """A caution if the search left a step untried that would, by its estimate, change the recommendation."""
+    steps = _same_format(study, study.recommend().trial, steps)
     open_steps = steps[steps["in_space"] & steps["within_limits"] & (steps["fidelity"] == "analytical")]
     choice, goals = study.recommend(), [goal.metric for goal in study.objectives]
     if choice.metric != THROUGHPUT and goals != [THROUGHPUT]:
@@ -82,7 +84,7 @@ def blocks(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[Block]:
     known = steps[steps["throughput_change"].notna()]
     if len(known):
         yield heading("One step of each key")
-        yield _step_table(study, known)
+        yield _step_table(study, trial, known)
     if len(unknown := steps[steps["throughput_change"].isna()]):
         groups = unknown.groupby("note", sort=False)
         yield Items([f"{listed(map(_step, group.to_dict('records')), 3)} \N{EM DASH} {note}" for note, group in groups])
@@ -90,6 +92,15 @@ def blocks(study: Study, trial: Trial, steps: pd.DataFrame) -> Iterator[Block]:
     if len(study.workloads) > 1:
         yield heading("What sharing one chip costs")
         yield _sharing(study, trial)
+
+
+def _changes_format(study: Study, trial: Trial, row: Any) -> bool:
+    return format_of(study.spec, trial.values | dict.fromkeys(row["key"].split(", "), row["new"])) != trial.format
+
+
+def _same_format(study: Study, trial: Trial, steps: pd.DataFrame) -> pd.DataFrame:
+    """A narrower format is no gain to be had for the asking: it pays in accuracy."""
+    return steps.loc[[not _changes_format(study, trial, row) for row in steps.to_dict("records")]]
 
 
 def _step(row: Any) -> str:
@@ -102,7 +113,7 @@ def _gain(row: Any) -> str:
     )
 
 
-def _step_table(study: Study, steps: pd.DataFrame) -> Table:
+def _step_table(study: Study, trial: Trial, steps: pd.DataFrame) -> Table:
     def order(row: Any) -> tuple[int, float]:
         worth = row["throughput_per_s_per_mm2"]
         if math.isnan(worth):
@@ -121,6 +132,7 @@ def _step_table(study: Study, steps: pd.DataFrame) -> Table:
             _SOURCES[row["fidelity"]],
             ", ".join(
                 ["free"] * row["free"]
+                + ["changes accuracy"] * _changes_format(study, trial, row)
                 + ["over a limit"] * (not row["within_limits"])
                 + ["outside the space"] * (not row["in_space"])
             ),
@@ -148,7 +160,7 @@ def _next_up(study: Study, trial: Trial) -> Iterator[Block]:
     """Against the next design that is clearly faster; at the top of the front, the next that is clearly slower."""
     speed = trial.metrics[THROUGHPUT]
     # Runs of different batches cannot be set side by side.
-    alike = [other for other in study.front if other.values.get(BATCH) == trial.values.get(BATCH)]
+    alike = [other for other in own_front(study, trial) if other.values.get(BATCH) == trial.values.get(BATCH)]
     faster = [other for other in alike if other.metrics[THROUGHPUT] > 1.1 * speed]
     slower = [other for other in alike if other.metrics[THROUGHPUT] < speed / 1.1]
     other = min(faster or slower, key=lambda other: abs(other.metrics[THROUGHPUT] - speed), default=None)
@@ -194,7 +206,8 @@ def _sharing(study: Study, trial: Trial) -> Table:
         for name, row in study.sharing_cost(trial).to_dict("index").items()
     ]
     header = ["Workload", "Shared\n(samples/s)", "Own best\ntrial", "Its area\n(mm²)", "On it\n(samples/s)", "Loss"]
-    caption = f"Each workload against its fastest simulated design that is no larger than trial {trial.number}."
+    design = f"{trial.format} design" if compares_formats(study.spec) else "design"
+    caption = f"Each workload against its fastest simulated {design} that is no larger than trial {trial.number}."
     if len(study.designs) < study.spec.space.size:
         caption += " The search served the whole suite, so one for a single workload may show a greater loss."
     return Table(header, rows, "<>>>>>", caption)

@@ -4,7 +4,7 @@
   "use strict";
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("explorer-data").textContent);
-  const [BLUE, GREY, PINK, RED, INK] = ["#0072b2", "#a4aab1", "#cc79a7", "#d55e00", "#1c2430"];
+  const [GREY, PINK, RED, INK] = ["#a4aab1", "#cc79a7", "#d55e00", "#1c2430"];
   const LIMITED = ["area_mm2", "throughput_per_s", "latency_s", "power_w"];
   const rows = data.designs.map((_, row) => row);
   let selected = data.recommended ?? 0;
@@ -14,6 +14,8 @@
     value.toLocaleString("en", Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
   const amount = (metric, row) => `${figure(metric.values[row])} ${metric.unit}`;
   const feasible = (row) => !("reason" in data.designs[row]);
+  const formatOf = (row) => data.designs[row].format ?? 0; // an index of data.formats, and of data.fronts
+  const accuracy = (row) => (data.formats.length ? [["Format", data.formats[formatOf(row)]], ["Error", data.designs[row].error]] : []);
   const kindOf = (name) => name.slice(name.lastIndexOf(".") + 1);
   const make = (tag, properties, ...children) => {
     const element = Object.assign(document.createElement(tag), properties);
@@ -79,10 +81,14 @@
 
   function draw() {
     const [x, y, limits] = [axisOf(byId("x")), axisOf(byId("y")), activeLimits()];
-    const shown = rows.filter((row) => limits.every(({ metric, bound }) => metric.sign * (metric.values[row] - bound) <= 0));
+    const format = byId("format").selectedIndex - 1;
+    const shown = rows
+      .filter((row) => format < 0 || formatOf(row) === format)
+      .filter((row) => limits.every(({ metric, bound }) => metric.sign * (metric.values[row] - bound) <= 0));
     const hover = (row) => [
       `<b>Trial ${data.designs[row].number}</b>`,
       ...[x, y].map((metric) => plain(`${metric.label}: ${amount(metric, row)}`)),
+      ...accuracy(row).map((pair) => plain(pair.join(": "))),
       ...settings(row).map(({ key, text }) => plain(`${key}: ${text}`)),
     ].join("<br>");
     const points = (members) => ({ type: "scatter", x: members.map((row) => x.values[row]), y: members.map((row) => y.values[row]) });
@@ -97,8 +103,14 @@
     const traces = [
       dots("Behind the front", shown.filter((row) => row >= data.front && feasible(row)), { color: GREY, size: 6 }),
       dots("Over a limit", shown.filter((row) => !feasible(row)), { color: PINK, size: 7, symbol: "x" }),
-      { ...points(best), mode: "lines", line: { shape: "hv", color: BLUE, width: 1.2 }, hoverinfo: "skip", showlegend: false },
-      dots("Front", shown.filter((row) => row < data.front), { color: BLUE, size: 9 }),
+      ...data.fronts.flatMap(({ label, color, symbol }, at) => {
+        const own = shown.filter((row) => formatOf(row) === at && feasible(row));
+        const line = { shape: "hv", color, width: 1.2 };
+        return [
+          { ...points(staircase(own, x, y)), mode: "lines", line, hoverinfo: "skip", showlegend: false, legendgroup: label },
+          { ...dots(plain(label), own.filter((row) => row < data.front), { color, symbol, size: 9 }), legendgroup: label },
+        ];
+      }),
       ring("Recommended", data.recommended, "circle-open", RED),
       ring("Selected", selected === data.recommended ? null : selected, "square-open", INK),
     ];
@@ -110,13 +122,16 @@
     const layout = {
       xaxis: axis(x), yaxis: axis(y), hovermode: "closest", margin: { l: 50, r: 10, t: 30, b: 45 },
       font: { family: "system-ui, sans-serif", size: 13, color: INK }, showlegend: true,
-      legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" }, hoverlabel: { bgcolor: "white", align: "left", font: { color: INK } },
-      uirevision: JSON.stringify([x.label, y.label, type, byId("workload").selectedIndex, limits.map(({ bound }) => bound)]),
+      legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal" }, hoverlabel: { bgcolor: "white", align: "left", font: { color: INK } },
+      uirevision: JSON.stringify([x.label, y.label, type, byId("workload").selectedIndex, format, limits.map(({ bound }) => bound)]),
     };
     let status = `${shown.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} designs shown.`;
     if (data.omitted) status += ` Another ${data.omitted.toLocaleString("en")} are in trials.csv only.`;
     if (best.length) {
-      const name = (row, metric) => `trial ${data.designs[row].number} (${amount(metric, row)})`;
+      const name = (row, metric) => {
+        const cost = data.formats.length ? `; ${data.formats[formatOf(row)]}, error ${data.designs[row].error}` : "";
+        return `trial ${data.designs[row].number} (${amount(metric, row)}${cost})`;
+      };
       status += ` Best ${y.label.toLowerCase()}: ${name(best.at(-1), y)}. Best ${x.label.toLowerCase()}: ${name(best[0], x)}.`;
     } else {
       status += " None of them is feasible.";
@@ -138,6 +153,7 @@
     const scope = data.workloads.length ? byId("workload").selectedOptions[0].text : "Results";
     byId("design-facts").replaceChildren(
       ...group("Keys", settings(row).map(({ key, text }) => [key, text])),
+      ...(data.formats.length ? group("Against the original model", accuracy(row)) : []),
       ...group(scope, data.kinds.map(metricOf).filter(Boolean).map((metric) => [metric.label, amount(metric, row)])),
       ...group("Area by part", data.parts.map((part, at) => [part, `${figure(design.areas[at])} mm²`])),
     );
@@ -167,6 +183,8 @@
 
   byId("workload").append(new Option("Whole suite"), ...data.workloads.map((name) => new Option(name)));
   byId("workload-choice").hidden = !data.workloads.length;
+  byId("format").append(new Option("All"), ...data.formats.map((name) => new Option(name)));
+  byId("format-choice").hidden = !data.formats.length;
   byId("scale").value = data.log ? "log" : "linear";
   byId("workload").addEventListener("input", resetControls);
   for (const form of [byId("controls"), byId("limits")]) {
@@ -174,6 +192,7 @@
     form.addEventListener("submit", (event) => event.preventDefault());
   }
   byId("save").addEventListener("click", save);
+  byId("plot").style.setProperty("--fronts", data.fronts.length);
   byId("explorer").hidden = false;
   byId("still-front").hidden = true;
   resetControls();

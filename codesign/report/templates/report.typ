@@ -55,7 +55,7 @@
     // What the line has to spare is shared among the columns.
     context {
       let spare = 180mm - measure(ruled(it, 4pt, false)).width
-      if spare > 0pt { ruled(it, 4pt + 0.499 * spare / calc.max(2, it.header.len() - 1), false) } else { ruled(it, 4pt, true) }
+      if spare > 0pt and it.header.len() > 2 { ruled(it, 4pt + 0.499 * spare / (it.header.len() - 1), false) } else { ruled(it, 4pt, true) }
     }
   }
   caption(it.caption)
@@ -78,8 +78,10 @@
   }
   else if it.kind == "tiles" {
     grid(
-      columns: (1fr,) * (if it.tiles.len() > 4 { 3 } else { it.tiles.len() }), gutter: 6pt, fill: rgb("#f4f5f7"), inset: 8pt,
-      ..it.tiles.map(((label, value)) => text(7.5pt, muted, wrapped(label)) + linebreak() + text(11pt, blue, strong(value))),
+      columns: (1fr,) * (if it.tiles.len() > 4 { 3 } else { it.tiles.len() }), gutter: 6pt, inset: 8pt,
+      ..it.tiles.map(((label, value)) => grid.cell(
+        fill: rgb("#f4f5f7"), text(7.5pt, muted, wrapped(label)) + linebreak() + text(11pt, blue, strong(value)),
+      )),
     )
   }
   else if it.kind == "table" { set-table(it) }

@@ -1,0 +1,84 @@
+"""Number formats in words: the name of each, with the error that it costs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from codesign.explore.formats import compares_formats
+from codesign.explore.measurement import Measurement
+from codesign.explore.trial import Trial, by_format
+from codesign.report.wording import listed, share
+
+if TYPE_CHECKING:
+    from codesign.explore.study import Study
+
+NOT_MEASURED = "not measured"
+
+
+def fronts(study: Study) -> dict[str, list[Trial]]:
+    """Each format's front, under its name and its error. A study of one format calls its front just that."""
+    if not compares_formats(study.spec):
+        return {"Front": list(study.front)} if study.front else {}
+    groups = by_format(study.spec, study.front)
+    return {f"{name}: error {error_text(study, front)}": front for name, front in groups.items()}
+
+
+def own_front(study: Study, trial: Trial) -> list[Trial]:
+    return [other for other in study.front if other.format == trial.format]
+
+
+def error_text(study: Study, trials: Sequence[Trial]) -> str:
+    """Of the workload that fares worst. Compiler options can set the designs of one format apart."""
+    measured = [_measured(study, trial) for trial in trials]
+    worst = [max(map(_error, own)) for own in measured if own]
+    if not worst:
+        return NOT_MEASURED
+    low, high = error_share(min(worst)), error_share(max(worst))
+    if any(len(own) < len(study.workloads) for own in measured):
+        return f"{low} or more"
+    return low if low == high else f"{low} to {high}"
+
+
+def error_share(error: float | None) -> str:
+    return NOT_MEASURED if error is None else share(error) if math.isfinite(error) else "unbounded"
+
+
+def cost(study: Study, trial: Trial) -> str:
+    """What a design's format costs, as sentences."""
+    measured, sentences = _measured(study, trial), []
+    if measured:
+        worst = max(measured, key=_error)
+        where = f" on {worst.workload}" * (len(study.workloads) > 1)
+        where += f", the worst of {len(measured)} workloads" * (len(measured) > 1)
+        sentences.append(
+            f"Its number format, {trial.format}, costs an error of {error_share(worst.quantization_error)} against "
+            f"the original model{where}."
+        )
+    if gaps := [each for each in study.measurements.of("error", trial) if each not in measured]:
+        names = listed((each.workload for each in gaps), 3)
+        sentences.append(f"The error of {trial.format} was not measured on {names}. {gaps[0].note}")
+    return " ".join(sentences)
+
+
+def caveat(study: Study) -> str:
+    """What an error is, and what it was measured on."""
+    measured = [each for trial in study.front for each in _measured(study, trial)]
+    if not measured:
+        return ""
+    weights = dict.fromkeys(each.workload for each in measured if "weights" in each.seeded)
+    seeded = "The inputs were seeded" + (f", as were the weights of {listed(weights, 3)}" if weights else "")
+    worst = " A format's is that of the workload that fares worst." if len(study.workloads) > 1 else ""
+    return (
+        f"An error is the largest difference from the original model's output, as a share of its largest value.{worst} "
+        f"{seeded}, so an error is no accuracy on a task."
+    )
+
+
+def _measured(study: Study, trial: Trial) -> list[Measurement]:
+    return [each for each in study.measurements.of("error", trial) if each.quantization_error is not None]
+
+
+def _error(measurement: Measurement) -> float:
+    return measurement.quantization_error or 0.0
