@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from codesign.arch import Arch
+from codesign.arch import Arch, Vector
 from codesign.calibration import calibrate
 from codesign.codegen.link import link
-from codesign.errors import CodesignError
+from codesign.errors import CodesignError, CodesignWarning
 from codesign.frontend import Workload, load_workload
 from codesign.ir.constant import NOTHING, Supplied
+from codesign.ir.expr import Custom
 from codesign.ir.graph import Graph
+from codesign.ir.matching import expression
 from codesign.ir.types import Format
+from codesign.isa.operations import CUSTOM
 from codesign.isa.program import Program
+from codesign.isa.routine import OPCODE
 from codesign.lowering import Kernels, Types, lower
+from codesign.lowering.operations import Operations
 from codesign.mapping.options import Options
 from codesign.mapping.plan import Plan
 from codesign.mapping.planner import make_plan
@@ -28,6 +35,7 @@ from codesign.result import Result
 from codesign.sim.functional import run
 from codesign.sim.simulator import simulate
 from codesign.tuning import tune
+from codesign.vliw.handwritten import parse
 
 __all__ = ["MODEL_VERSION", "compile", "emit", "estimate", "run", "simulate", "warm_up"]
 
@@ -54,28 +62,29 @@ def compile(
     calibration: Sequence[Mapping[str, np.ndarray]] | None = None,
 ) -> Program:
     """A program for `simulate` and `run`. To run on a narrow array, it needs sample inputs as `calibration`."""
-    return program_for(net, arch, Options.parse(options), calibration)
+    return program_for(net, plan_for(net, arch, Options.parse(options)), calibration)
 
 
 def program_for(
     net: Workload,
-    arch: Arch,
-    options: Options,
+    plan: Plan,
     calibration: Sequence[Mapping[str, np.ndarray]] | None,
     supplied: Supplied = NOTHING,
 ) -> Program:
-    plan = plan_for(net, arch, options)
-    if calibration is not None:
-        supplied = {**supplied, **calibrate(plan.kernels.graph, plan.kernels.ranges, calibration, supplied)}
-    elif plan.kernels.ranges:
-        supplied = {**_stated(plan.kernels), **supplied}
+    supplied = {**supplied, **ranges_for(plan.kernels, calibration, supplied)}
     facts = {"macs": net.macs, "samples": net.samples, "bound_cycles": _bound_cycles(plan, net)}
-    return replace(link(plan, net.name), supplied=dict(supplied), **facts)  # type: ignore[arg-type]
+    _warn_of_unused(program := link(plan, net.name))
+    return replace(program, supplied=dict(supplied), **facts)  # type: ignore[arg-type]
 
 
-def _stated(kernels: Kernels) -> dict[str, np.ndarray]:
+def ranges_for(
+    kernels: Kernels, calibration: Sequence[Mapping[str, np.ndarray]] | None, supplied: Supplied
+) -> dict[str, np.ndarray]:
+    """From the sample inputs; without any, as far as a quantised model's own scales bound them."""
+    if calibration is not None:
+        return calibrate(kernels.graph, kernels.ranges, calibration, supplied)
     if kernels not in _STATED:
-        _STATED[kernels] = stated_ranges(kernels.graph, kernels.ranges)
+        _STATED[kernels] = stated_ranges(kernels.graph, kernels.ranges) if kernels.ranges else {}
     return _STATED[kernels]
 
 
@@ -111,11 +120,52 @@ def kernels_for(net: Workload, arch: Arch, options: Options) -> Kernels:
     _check_kinds(net, arch)
     matrix = arch.matrix
     types = Types(matrix.dtype, cast(Format, matrix.weight_type), matrix.kept, matrix.group)
-    key = (types, options.epilogues, options.layouts, options.in_place, options.reorder, options.wide)
+    key = (
+        types,
+        options.epilogues,
+        options.layouts,
+        options.in_place,
+        options.reorder,
+        options.wide,
+        _operations(arch.vector),
+    )
     known = _LOWERED.setdefault(net.graph, {})
     if key not in known:
         known[key] = lower(net.graph, *key)
     return known[key]
+
+
+@lru_cache(maxsize=256)
+def _operations(unit: Vector) -> Operations:
+    """It also finds the faults of hand-written kernels, whether or not a network uses them."""
+    if len(unit.present_operations) > len(CUSTOM):
+        raise CodesignError(
+            f"vector.operations: the unit has opcodes for {len(CUSTOM)}. Set `present: false` on others."
+        )
+    for kernel in unit.present_kernels:
+        parse(kernel, unit)
+    return tuple(
+        (expression(op.pattern), Custom(op.name, expression(op.meaning or op.pattern)))
+        for op in unit.present_operations
+    )
+
+
+def _warn_of_unused(program: Program) -> None:
+    vector, routines = program.arch.vector, {routine for block in program.blocks for routine in block.routines}
+    issued = {op for routine in routines for op in routine.table[:, OPCODE].tolist()} if vector.operations else ()
+    unused = [
+        f"vector.operations.{own.name}"
+        for op, own in zip(CUSTOM, vector.present_operations, strict=False)
+        if op not in issued
+    ]
+    unused += [f"vector.kernels.{k.name}" for k in vector.present_kernels if all(r.kernel != k.name for r in routines)]
+    unused += [f"units.{u.name}" for u in program.arch.present_units if all(r.unit != u.name for r in routines)]
+    if unused:
+        message = (
+            f"{program.workload} makes no use of {', '.join(unused)}: nothing matches, or for a unit, the vector "
+            "unit is as fast. `codesign compile --emit kernels` shows what there is to match."
+        )
+        warnings.warn(message, CodesignWarning, stacklevel=4)
 
 
 def plan_for(net: Workload, arch: Arch, options: Options) -> Plan:

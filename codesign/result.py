@@ -26,6 +26,7 @@ COUNTS = (
     "vector_ops",
     "scratchpad_bytes",
     "accumulator_bytes",
+    "extension_pj",
 )
 (
     CYCLES,
@@ -38,6 +39,7 @@ COUNTS = (
     VECTOR_OPS,
     SCRATCHPAD_BYTES,
     ACCUMULATOR_BYTES,
+    EXTENSION_PJ,
 ) = range(len(COUNTS))
 
 # A simulated run has these columns too: its cycles by the first of these that was at work in them.
@@ -145,6 +147,7 @@ class Result:
             scratchpad_bytes=counts[SCRATCHPAD_BYTES],
             accumulator_bytes=counts[ACCUMULATOR_BYTES],
             dram_bytes=counts[READ_BYTES] + counts[WRITE_BYTES],
+            extension_pj=counts[EXTENSION_PJ],
         )
         return energy_breakdown(self.arch, activity)
 

@@ -22,6 +22,7 @@ class Activity:
     scratchpad_bytes: float  # read and written
     accumulator_bytes: float
     dram_bytes: float
+    extension_pj: float = 0.0  # that the design's own operations and units state for themselves
 
 
 def energy_breakdown(arch: Arch, activity: Activity) -> dict[str, float]:
@@ -30,7 +31,7 @@ def energy_breakdown(arch: Arch, activity: Activity) -> dict[str, float]:
     return {
         "matrix": activity.array_macs * each.array_macs * 1e-12,
         "accumulator": activity.accumulator_bytes * each.accumulator_bytes * 1e-12,
-        "vector": activity.vector_ops * each.vector_ops * 1e-12,
+        "vector": (activity.vector_ops * each.vector_ops + activity.extension_pj) * 1e-12,
         "scratchpad": activity.scratchpad_bytes * each.scratchpad_bytes * 1e-12,
         "dram": activity.dram_bytes * each.dram_bytes * 1e-12,
         "leakage": activity.cycles * each.cycles * 1e-12,

@@ -15,6 +15,7 @@ from codesign.quantities import show
 from codesign.specfile import AnyCase, Spec
 
 VARIABLES = ("x", "y", "z")
+KERNEL_VARIABLES = (*VARIABLES, "u", "v", "w")  # its scales and biases are operands too
 _UNARY = ("exp", "log", "tanh", "sigmoid", "erf", "sqrt", "rsqrt", "reciprocal", "sin", "cos")
 _UNARY_EXACT = ("floor", "ceil", "round", "abs")
 PATTERN_FUNCTIONS = dict.fromkeys(_UNARY + _UNARY_EXACT, "a") | dict.fromkeys(("max", "min", "pow"), "a, b")
@@ -49,7 +50,7 @@ def _pattern(text: str, variables: tuple[str, ...] = VARIABLES) -> str:
     if not parsed.names or not isinstance(parsed.root, formula.Call):
         raise ValueError(f"{show(text)} computes nothing from x. Write what it replaces, such as 'x * sigmoid(x)'")
     if skipped := [name for name in variables[: len(parsed.names)] if name not in parsed.names]:
-        raise ValueError(f"{show(text)} has no {skipped[0]}. Call the first operand x, a second y and a third z")
+        raise ValueError(f"{show(text)} has no {skipped[0]}. Name its operands {', '.join(variables)} in turn")
     return text
 
 
@@ -72,7 +73,7 @@ class Operation(Extension):
     area_um2: Annotated[float, real(quantities.UM2)] = Field(
         description="Of one lane, at the design's own node.", gt=0, le=1e9
     )
-    energy_pj: Picojoules = key(None, "Of one operation on one lane. null: as a special function.", 0, 1e9)
+    energy_pj: Picojoules = key(None, "On one lane, over that of any vector operation. null: none.", 0, 1e9)
 
     @field_validator("meaning")
     @classmethod
@@ -85,7 +86,9 @@ class Operation(Extension):
 class Kernel(Extension):
     """A hand-written vector kernel, in place of the one that the compiler would schedule."""
 
-    pattern: Pattern = key(..., "What it computes: a formula over x, y and z.")
+    pattern: Annotated[str, FormulaText, AfterValidator(lambda text: _pattern(text, KERNEL_VARIABLES))] = key(
+        ..., "What it computes: a formula over x, y, z, u, v and w."
+    )
     bundles: tuple[str, ...] = key(..., "Its assembly, a bundle an item.")
 
     @field_validator("bundles")

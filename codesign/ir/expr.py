@@ -74,11 +74,28 @@ IDENTITY = {"add": 0.0, "mul": 1.0, "iadd": 0.0, "imul": 1.0, "max": -math.inf, 
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 
 
+class Custom(str):
+    """A design's own operation: its name, and what it computes from its arguments as operands."""
+
+    meaning: Expr
+
+    def __new__(cls, name: str, meaning: Expr) -> Custom:
+        self = super().__new__(cls, f"@{name}")
+        self.meaning = meaning
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Custom) and (str(self), self.meaning) == (str(other), other.meaning)
+
+    def __hash__(self) -> int:
+        return hash((str(self), self.meaning))
+
+
 class Expr:
     """An operation on `args`, or a leaf. Build one with `operand`, `number`, `apply` or Python's float operators."""
 
     __slots__ = ("__weakref__", "args", "element", "index", "op", "value")
-    op: str  # a key of OPERATIONS, or a leaf: "operand", "number" or "reduced"
+    op: str  # a key of OPERATIONS, a Custom, or a leaf: "operand", "number" or "reduced"
     args: tuple[Expr, ...]
     index: int  # which operand
     element: int  # which value of an operand that packs several scalars
@@ -134,6 +151,9 @@ class Expr:
         """The same operations over `replace(leaf)` for every leaf that is not a number."""
         return self.rewrite(lambda e: e if e.args or e.op == "number" else replace(e))
 
+    def with_reduced(self, value: Expr) -> Expr:
+        return self.substitute(lambda leaf: value if leaf is REDUCED else leaf)
+
     def rewrite(self, rule: Callable[[Expr], Expr]) -> Expr:
         """`rule` of every subexpression, whose arguments have been through it already."""
         done: dict[Expr, Expr] = {}
@@ -151,6 +171,8 @@ class Expr:
                     done[e] = value.astype(np.int32) if value.dtype == bool else value
                 elif e.op == "number":
                     done[e] = e.value
+                elif isinstance(e.op, Custom):
+                    done[e] = e.op.meaning.evaluate([np.asarray(done[a], np.float32) for a in e.args])
                 else:
                     done[e] = OPERATIONS[e.op][1](*(done[a] for a in e.args))
         return np.asarray(done[self])

@@ -24,7 +24,7 @@ from codesign.isa.wellformed import check_wellformed, require
 from codesign.result import Layer
 
 _TABLES = ("instructions", "operands", "forms", "streams")
-_ROUTINE_NUMBERS = ("inputs", "unroll", "interval", "rotating", "slots", "ports")
+_ROUTINE_NUMBERS = ("inputs", "unroll", "interval", "rotating", "slots", "ports", "taps")
 _PORT_DTYPES = {
     dtype.name: dtype
     for dtype in map(np.dtype, [*"?bBhHiIqQefd", *(getattr(ml_dtypes, name) for name in ml_dtypes.__all__
@@ -153,6 +153,8 @@ class _Writer:
         return RoutineEntry(
             table=self._table(routine.table),
             immediates=self._array(routine.immediates, "float64"),
+            kernel=routine.kernel,
+            unit=routine.unit,
             **{name: int(getattr(routine, name)) for name in _ROUTINE_NUMBERS},
         )
 
@@ -213,7 +215,7 @@ class _Reader:
             raise ProgramError(f"its architecture: {error}") from None
 
     def _routine(self, entry: RoutineEntry) -> Routine:
-        numbers = {name: getattr(entry, name) for name in _ROUTINE_NUMBERS}
+        numbers = {name: getattr(entry, name) for name in (*_ROUTINE_NUMBERS, "kernel", "unit")}
         return Routine(self._array(entry.table, np.int64), self._array(entry.immediates, np.float64), **numbers)
 
     def _block(self, entry: BlockEntry, routines: list[Routine]) -> Block:

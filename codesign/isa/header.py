@@ -30,6 +30,9 @@ class RoutineEntry(Entry):
     rotating: Count
     slots: Count
     ports: Count
+    kernel: str
+    unit: str
+    taps: Annotated[Count, Field(ge=1, le=2**22)]
 
 
 class BlockEntry(Entry):

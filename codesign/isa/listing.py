@@ -16,6 +16,9 @@ from codesign.isa.routine import Routine
 def listing(program: Program) -> str:
     routines = {routine: i for i, routine in enumerate(dict.fromkeys(program.tables.routines))}
     lines = [f"; {program.workload} on {program.arch.name}. Addresses are in bytes; sN is a slot that the call binds."]
+    lines += [
+        f"; custom{i} is vector.operations.{op.name}" for i, op in enumerate(program.arch.vector.present_operations)
+    ]
     for kind, ports in (("input", program.inputs), ("output", program.outputs)):
         for name, port in ports.items():
             lines.append(f"{kind} {name}: {isa.TYPE_NAMES[port.type]}{list(port.shape)} at dram {_bytes(port.address)}")

@@ -1,6 +1,12 @@
 """The operations of the vector unit. docs/vliw.md says what each one computes."""
 
+from __future__ import annotations
+
 from enum import IntEnum, auto
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from codesign.arch import Vector
 
 # The resource that an operation takes besides its slot.
 PLAIN, PORT, SPECIAL_UNIT = range(3)
@@ -67,6 +73,15 @@ class Op(IntEnum):
     REDUCE_MAX = auto()
     REDUCE_MIN = auto()
 
+    CUSTOM0 = auto()
+    CUSTOM1 = auto()
+    CUSTOM2 = auto()
+    CUSTOM3 = auto()
+    CUSTOM4 = auto()
+    CUSTOM5 = auto()
+    CUSTOM6 = auto()
+    CUSTOM7 = auto()
+
 
 def _span(first: Op, last: Op) -> frozenset[Op]:
     return frozenset(op for op in Op if first <= op <= last)
@@ -76,20 +91,26 @@ LOADS = _span(Op.LOAD, Op.RELOAD)
 STORES = _span(Op.STORE, Op.SPILL)
 FUNCTIONS = _span(Op.EXP, Op.COS)  # a unit has those that `vector.special` lists
 REDUCTIONS = _span(Op.REDUCE_ADD, Op.REDUCE_MIN)
+CUSTOM = tuple(sorted(_span(Op.CUSTOM0, Op.CUSTOM7)))  # the present ones of `vector.operations`, by name
 
 _KINDS = {
     "load": LOADS,
     "store": STORES,
     "alu": _span(Op.MOVE, Op.ISUB),
     "float": _span(Op.IMUL, Op.TO_INT),  # integer products go through the same multiplier
-    "special": FUNCTIONS,
+    "special": FUNCTIONS | set(CUSTOM),
     "reduce": REDUCTIONS,
 }
 _KIND = tuple(next(kind for kind, ops in _KINDS.items() if op in ops) for op in Op)
 
-RESOURCE = tuple(PORT if op in LOADS | STORES else SPECIAL_UNIT if op in FUNCTIONS | REDUCTIONS else PLAIN for op in Op)
+_RESOURCES = {"load": PORT, "store": PORT, "special": SPECIAL_UNIT, "reduce": SPECIAL_UNIT}
+RESOURCE = tuple(_RESOURCES.get(kind, PLAIN) for kind in _KIND)
 
 
-def latencies(latency: object) -> tuple[int, ...]:
-    """Each operation's latency, given a unit's `vector.latency`. What a store writes can be read a cycle later."""
-    return tuple(1 if kind == "store" else getattr(latency, kind) for kind in _KIND)
+def latencies(unit: Vector) -> tuple[int, ...]:
+    """Each operation's latency. What a store writes can be read a cycle later."""
+    own = {op: each.latency for op, each in zip(CUSTOM, unit.present_operations, strict=False)}
+    return tuple(
+        own.get(op) or (1 if kind == "store" else getattr(unit.latency, kind))
+        for op, kind in zip(Op, _KIND, strict=True)
+    )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from codesign.errors import ProgramError
-from codesign.isa.operations import FUNCTIONS, PORT, RESOURCE, SPECIAL_UNIT, Op, latencies
+from codesign.isa.operations import CUSTOM, FUNCTIONS, PORT, RESOURCE, SPECIAL_UNIT, Op, latencies
 
 if TYPE_CHECKING:
     from codesign.arch import Vector
@@ -53,6 +53,11 @@ class Routine:
     rotating: int  # in iteration t, a register r below this is the physical register (r - t) % rotating
     slots: int  # of the unit that it was scheduled for
     ports: int
+    kernel: str = ""  # the name of the hand-written kernel that it is
+    # The fixed-function unit that does this work, on `taps` vectors for each point. The bundles then only say what it
+    # computes.
+    unit: str = ""
+    taps: int = 1
 
     def section(self, section: int) -> np.ndarray:
         return self.table[self.table[:, SECTION] == section]
@@ -121,11 +126,13 @@ def check_routine(routine: Routine, unit: Vector) -> None:
     """Raise ProgramError unless `unit` can issue every bundle."""
     if routine.registers > unit.registers:
         raise ProgramError(f"a routine uses {routine.registers} registers, but vector.registers is {unit.registers}")
-    actual = latencies(unit.latency)
+    actual = latencies(unit)
     for opcode, assumed in sorted(set(map(tuple, routine.table[:, [OPCODE, LATENCY]].tolist()))):
         name = Op(opcode).name.lower()
         if opcode in FUNCTIONS and name not in unit.special:
             raise ProgramError(f"a routine uses {name}, which vector.special does not list")
+        if opcode in CUSTOM[len(unit.present_operations) :]:
+            raise ProgramError(f"a routine uses {name}, which vector.operations does not have")
         if assumed != actual[opcode]:
             raise ProgramError(f"a routine expects {name} to take {assumed} cycles, but it takes {actual[opcode]}")
     for section, name in enumerate(SECTION_NAMES):

@@ -30,6 +30,8 @@ def routine_listing(routine: Routine) -> str:
         f"initiation interval {routine.interval} (lower bound {routine.min_interval}), unroll {routine.unroll}, "
         f"{routine.registers} registers ({routine.rotating} rotating), {routine.spill_slots} spill slots"
     ]
+    lines += [f"hand-written, as vector.kernels.{routine.kernel}"] * bool(routine.kernel)
+    lines += [f"done by units.{routine.unit}; the bundles only say what it computes"] * bool(routine.unit)
     return "\n".join(lines + _straight(routine, SETUP) + _pipelined(routine) + _straight(routine, FINISH))
 
 

@@ -20,6 +20,7 @@ from codesign.isa import program as p
 from codesign.isa import routine as r
 from codesign.isa.layout import AXES, QUEUES, TYPE_BITS, WINDOWS
 from codesign.isa.operations import LOADS, STORES, Op
+from codesign.isa.pace import pace
 
 # Of any address, stride or count. Sums of a few such numbers are exact in float64, and far from the end of int64.
 LARGEST = 2**48
@@ -42,6 +43,7 @@ def check_wellformed(program: p.Program) -> None:
     for number, routine in enumerate(dict.fromkeys(routine for block in blocks for routine in block.routines)):
         with _place(f"routine {number}"):
             _check_routine(routine, arch.vector)
+            pace(routine, arch.vector, arch.present_units)
     _check_calls(program)
     order = np.argsort(program.calls[:, p.BLOCK], kind="stable")
     edges = np.searchsorted(program.calls[order, p.BLOCK], np.arange(1, len(blocks)))

@@ -9,18 +9,19 @@ from functools import cached_property
 from codesign.ir import ops
 from codesign.ir.graph import Graph, Node, Port
 from codesign.ir.kernel import Binding, Buffer, Kernel
+from codesign.lowering.blocks import scale_blocks
 from codesign.lowering.bound import Unavoidable, unavoidable
 from codesign.lowering.build import build_copy, build_fused, build_host, build_pad
-from codesign.lowering.fusion import fuse
-from codesign.lowering.layout import Copy, Place, assign_layouts
-from codesign.lowering.order import lifetimes, order_kernels
-from codesign.lowering.blocks import scale_blocks
 from codesign.lowering.constants import Constant, Stored
 from codesign.lowering.formats import Types
+from codesign.lowering.fusion import fuse
+from codesign.lowering.layout import Copy, Place, assign_layouts
+from codesign.lowering.operations import Operations, select_operations
+from codesign.lowering.order import lifetimes, order_kernels
 from codesign.lowering.steps import keep_steps
 from codesign.lowering.storage import Memory, Use
-from codesign.lowering.wide import widen
 from codesign.lowering.strides import dense
+from codesign.lowering.wide import widen
 
 __all__ = ["Kernels", "Types", "lower"]
 
@@ -74,8 +75,10 @@ def lower(
     in_place: bool = True,
     reorder: bool = True,
     wide: tuple[str, ...] = (),
+    operations: Operations = (),
 ) -> Kernels:
-    graph = scale_blocks(keep_steps(widen(graph, wide, types), types.activation), types)
+    graph = widen(select_operations(graph, operations), wide, types)
+    graph = scale_blocks(keep_steps(graph, types.activation), types)
     fused = fuse(graph, epilogues)
     layout = assign_layouts(graph, fused, layouts, in_place)
     memory = Memory(graph, fused, layout, types)

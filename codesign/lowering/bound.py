@@ -21,7 +21,7 @@ class Unavoidable(NamedTuple):
 
 
 def unavoidable(kernels: Sequence[Kernel]) -> Unavoidable:
-    """The MACs that are not on padding, masked or pruned, and the distinct bytes of the inputs, constants and outputs."""
+    """The MACs that are not on padding, masked or pruned, and the distinct bytes of inputs, constants and outputs."""
     read: dict[Buffer, float] = defaultdict(float)
     written: dict[Buffer, float] = defaultdict(float)
     macs = 0.0

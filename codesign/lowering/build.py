@@ -112,7 +112,9 @@ def _in_blocks(dims: list[Dim], depth: int, inner: int, size: int) -> list[Dim]:
     return [
         part
         for d in dims
-        for part in ([Dim(d.stride * size, d.size // size, depth), Dim(d.stride, size, inner)] if d.axis == depth else [d])
+        for part in (
+            [Dim(d.stride * size, d.size // size, depth), Dim(d.stride, size, inner)] if d.axis == depth else [d]
+        )
     ]
 
 

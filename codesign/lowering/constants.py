@@ -96,7 +96,9 @@ def scale_for(largest: np.ndarray, type: str) -> np.ndarray:
 
 def _scale(values: np.ndarray, channel: int | None, type: str) -> np.ndarray:
     """What puts the largest magnitude at the end of the range; but weights that lie on a grid keep that."""
-    rows = values.reshape(1, -1) if channel is None else np.moveaxis(values, channel, 0).reshape(values.shape[channel], -1)
+    rows = (
+        values.reshape(1, -1) if channel is None else np.moveaxis(values, channel, 0).reshape(values.shape[channel], -1)
+    )
     largest = np.abs(rows).max(axis=1, where=np.isfinite(rows), initial=0)
     scale, limit = scale_for(largest, type), 2 ** (BITS[type] - 1)
     left = np.flatnonzero(largest)

@@ -15,8 +15,8 @@ from codesign.ir import ops
 from codesign.ir.expr import Expr, operand
 from codesign.ir.graph import Graph, Node, Port
 from codesign.ir.types import BITS, Steps, Storage
-from codesign.lowering.fusion import ROOTS
 from codesign.lowering.formats import base, is_product, stored_as
+from codesign.lowering.fusion import ROOTS
 from codesign.lowering.marking import converted, rebuild, with_operands
 from codesign.passes.constants import fold_constants
 from codesign.passes.ranges import is_quantised

@@ -206,7 +206,7 @@ class Attention:
                 inputs += (table("mixed", self.width, (q, k)), rowwise("shrink", q))
             if last:
                 add(3, (rows,), [total, *self.weights.inputs[3:]], rowwise("factor"), self._factor(steps))
-                mixed = _with_reduced(mix.result, mixed * operand(len(inputs)))
+                mixed = mix.result.with_reduced(mixed * operand(len(inputs)))
                 inputs += (rowwise("factor", q),)
             output = mix.output if last else table("mixed", self.width, (q, k))
             mix = replace(mix, inputs=inputs, output=output, result=mixed)
@@ -214,11 +214,7 @@ class Attention:
 
     def _factor(self, steps: float) -> Expr:
         """What turns a stored power into the stored weight that the mixing expects, from the row's sum."""
-        factor = _with_reduced(self.total.result, operand(0))
+        factor = self.total.result.with_reduced(operand(0))
         if steps == 1:
             return factor
         return factor * number(1 / steps) * operand(1, self.weights.result.args[1].element)
-
-
-def _with_reduced(expr: Expr, value: Expr) -> Expr:
-    return expr.substitute(lambda leaf: value if leaf is REDUCED else leaf)

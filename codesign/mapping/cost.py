@@ -13,7 +13,8 @@ from codesign.mapping import tables as t
 
 # work: the tile count of each loop, then
 COMPUTE, DRAIN, FINISH, ON_CHIP_BYTES, ACCUMULATORS, VECTOR_OPS, ROUTINE_BYTES, ACCUMULATOR_BYTES = range(4, 12)
-TILES = 12  # and the tile count of each axis
+EXTENSION_PJ = 12
+TILES = 13  # and the tile count of each axis
 WORK_WIDTH = TILES + AXES
 
 
@@ -127,6 +128,7 @@ def routine_cycles(machine: np.ndarray, axes: np.ndarray, routine: np.ndarray, c
         else:
             moved += accesses * active * min(stride, 32) / 8
     work[VECTOR_OPS] = outer * (routine[t.OPERATIONS] + trips * routine[t.OPERATIONS + 1])
+    work[EXTENSION_PJ] = outer * (routine[t.FEMTOJOULES] + trips * routine[t.FEMTOJOULES + 1]) / 1000
     work[ROUTINE_BYTES] = outer * moved
     return outer * cycles + machine[timing.ISSUE]
 

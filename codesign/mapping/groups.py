@@ -126,7 +126,8 @@ class Group:
                 hops = hops_along(kernel, outer, local)
                 if alike:
                     hops.append([size * hop for hop in hops_along(kernel, [axis], local)[0]])
-                split.add(self.layers[i], unit, cut(kernel, box, local), hops, box)
+                fetches = self.layers[i] in self.layers[i + 1 :]
+                split.add(self.layers[i], unit, cut(kernel, box, local), hops, None if fetches else box)
         return split
 
 

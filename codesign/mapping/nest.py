@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from codesign.errors import CodesignError
-from codesign.ir.expr import REDUCED, Expr, operand
+from codesign.ir.expr import Expr, operand
 from codesign.ir.kernel import UNPACK, Dim, Kernel, Role
 from codesign.ir.types import BITS, Storage
 from codesign.isa.layout import AXES
@@ -65,7 +65,7 @@ class Nest:
     @cached_property
     def finish(self) -> Expr:
         """The result, with the reduction read from the unfinished sums."""
-        return self.result.substitute(lambda leaf: operand(self.partial) if leaf is REDUCED else leaf)
+        return self.result.with_reduced(operand(self.partial))
 
     @cached_property
     def depth(self) -> int:

@@ -11,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from codesign.arch import Vector
+from codesign.arch.extensions import Unit
 from codesign.ir.expr import REDUCED, Expr, apply, number, operand
 from codesign.isa.layout import AXES, INNER, OUTER, TAP
+from codesign.isa.pace import Pace, pace
 from codesign.isa.routine import Routine
 from codesign.mapping import tables as t
 from codesign.mapping.nest import Nest
+from codesign.mapping.units import takes
 from codesign.vliw import Loop, schedule
 
 MOST_TAPS = 32  # a longer fold is a loop
@@ -27,6 +30,7 @@ class Walk:
     lane_axis: int
     roles: tuple[int, ...]
     streams: tuple[int, ...]  # the nest's operand behind each of the routine's streams; the last is written
+    loop: Loop
     routine: Routine
     lanes: int
     opener: Walk | None = None  # of a fold in steps: the first step, which has no partial sums to read
@@ -37,7 +41,7 @@ class Walks(NamedTuple):
     table: np.ndarray
 
 
-def find_walks(nest: Nest, mode: int, unit: Vector, hoisting: bool) -> Walks:
+def find_walks(nest: Nest, mode: int, unit: Vector, hoisting: bool, fixed: tuple[Unit, ...] = ()) -> Walks:
     finishers: list[Walk] = []
     folders: list[Walk] = []
     if mode == t.DIRECT and nest.term:
@@ -55,9 +59,10 @@ def find_walks(nest: Nest, mode: int, unit: Vector, hoisting: bool) -> Walks:
             opener = _walk(nest, unit, *way, REDUCED, nest.partial, ragged=True)
             step = _walk(nest, unit, *way, again, nest.partial, ragged=True)
             folders.append(replace(step, opener=opener))
+    finishers += [_on_unit(walk, own) for own in fixed for walk in finishers if _can_go_to(own, walk, nest)]
     table = np.zeros((len(finishers) + len(folders), t.ACCESSES + 2 * (nest.partial + 1)), np.int64)
     for row, walk in zip(table, finishers + folders, strict=True):
-        _describe(walk, unit, row)
+        _describe(walk, pace(walk.routine, unit, fixed), row)
     return Walks((*finishers, *folders), table)
 
 
@@ -153,22 +158,23 @@ def _walk(
         invariant=frozenset(range(len(streams))) - moving_with(INNER),
         tapped=moving_with(TAP),
     )
-    return Walk(lane, roles, (*streams, output), schedule(loop, unit), unit.lanes)
+    return Walk(lane, roles, (*streams, output), loop, schedule(loop, unit), unit.lanes)
 
 
-def _describe(walk: Walk, unit: Vector, row: np.ndarray) -> None:
+def _can_go_to(unit: Unit, walk: Walk, nest: Nest) -> bool:
+    constants = (s for s, o in enumerate(walk.streams) if o < nest.partial and nest.patterns[o].constant)
+    return takes(unit, walk.loop, frozenset(constants))
+
+
+def _on_unit(walk: Walk, unit: Unit) -> Walk:
+    return replace(walk, routine=replace(walk.routine, kernel="", unit=unit.name, taps=walk.loop.taps))
+
+
+def _describe(walk: Walk, own: Pace, row: np.ndarray) -> None:
     routine = walk.routine
     spill_slots = max(routine.spill_slots, walk.opener.routine.spill_slots if walk.opener else 0)
-    fixed = routine.cycles(1) - routine.interval
-    row[:6] = (
-        walk.opener is not None,
-        walk.lane_axis,
-        routine.unroll,
-        routine.interval,
-        fixed,
-        spill_slots * unit.lanes * 4,
-    )
-    row[t.OPERATIONS : t.OPERATIONS + 2] = routine.operations
+    row[: t.SPILL_ACCESSES] = walk.opener is not None, walk.lane_axis, *own[:3], spill_slots * walk.lanes * 4
+    row[t.OPERATIONS : t.ROLES] = *own.operations, *own.femtojoules
     row[t.ROLES : t.ACCESSES] = walk.roles + (UNUSED,) * (AXES - len(walk.roles))
     for s, o in enumerate(walk.streams):
         row[t.ACCESSES + 2 * o : t.ACCESSES + 2 * o + 2] += routine.accesses[:, s]

@@ -109,14 +109,15 @@ def _time_units(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, rou
                 figures: np.ndarray) -> float:  # fmt: skip
     """Fill in the units' times for one output tile, and their counts. Returns the bytes that the routines need."""
     tiles, steps, sums = work[t.G] * work[t.M] * work[t.N], work[t.K], len(state) - 1
-    vector = operations = on_chip = accumulated = extra = 0.0
+    vector = operations = on_chip = accumulated = extra = energy = 0.0
     if mode != t.STAGED:
         vector = _fastest_routine(machine, axes, routines, 0, choice, state, work, sums if mode == t.ON_ARRAY else -1)
         operations, on_chip, accumulated = work[cost.VECTOR_OPS], work[cost.ROUTINE_BYTES], work[cost.ACCUMULATOR_BYTES]
-        extra = routines[choice[t.FINISHER], t.SPILL_BYTES]
+        extra, energy = routines[choice[t.FINISHER], t.SPILL_BYTES], work[cost.EXTENSION_PJ]
     if mode == t.IN_STEPS:
         vector += steps * _fastest_routine(machine, axes, routines, 1, choice, state, work, -1)
         operations, on_chip = operations + steps * work[cost.VECTOR_OPS], on_chip + steps * work[cost.ROUTINE_BYTES]
+        energy += steps * work[cost.EXTENSION_PJ]
         extra = max(extra, routines[choice[t.FOLDER], t.SPILL_BYTES]) + state[sums, t.TILE_BYTES]
     work[cost.COMPUTE], work[cost.DRAIN], work[cost.FINISH] = vector, 0.0, 0.0
     if mode <= t.STAGED:
@@ -136,7 +137,7 @@ def _time_units(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, rou
         work[cost.DRAIN] = drain + (timing.OUTPUT_STAGE_LATENCY if mode == t.STAGED else 0)
         figures[result.ARRAY_MACS] = g * m * n * k * steps * tiles
     work[cost.ON_CHIP_BYTES] = on_chip
-    figures[result.MATRIX_CYCLES] = array
+    figures[result.MATRIX_CYCLES], figures[result.EXTENSION_PJ] = array, energy * tiles
     figures[result.VECTOR_CYCLES] = max(vector - machine[timing.ISSUE], 0.0) * tiles
     figures[result.VECTOR_OPS], figures[result.ACCUMULATOR_BYTES] = operations * tiles, accumulated * tiles
     return extra

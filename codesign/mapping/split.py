@@ -60,7 +60,9 @@ class Split:
     _numbers: dict[Piece, int] = field(default_factory=dict)
     _owned: dict[int, frozenset[Buffer]] = field(default_factory=dict)
 
-    def add(self, layer: int, unit: int, kernel: Kernel, hops: Sequence[Sequence[int]] = (), box: Box | None = None) -> None:
+    def add(
+        self, layer: int, unit: int, kernel: Kernel, hops: Sequence[Sequence[int]] = (), box: Box | None = None
+    ) -> None:
         nest = make_nest(kernel)
         piece = Piece(layer, nest, tuple(access.buffer for access in kernel.operands))
         if piece not in self._numbers:

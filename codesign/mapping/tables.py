@@ -36,7 +36,8 @@ CHOICE_WIDTH = TILE + AXES
 
 # vector routines that the search may use. ACCESSES has two columns for each operand: an outer point, an iteration.
 FOLDS, LANE_AXIS, UNROLL, INTERVAL, FIXED_CYCLES, SPILL_BYTES, SPILL_ACCESSES, OPERATIONS = 0, 1, 2, 3, 4, 5, 6, 8
-ROLES = 10
+FEMTOJOULES = 10
+ROLES = 12
 ACCESSES = ROLES + AXES
 
 # What follows from a choice, for each operand.
@@ -54,10 +55,10 @@ LANE_STRIDES = 10
 STATE_WIDTH = LANE_STRIDES + AXES
 
 # What follows from a choice, for the kernel. The counts are those of `result.COUNTS`, whose first is the cycles.
-SCORE = 10
-BYTES = 11
-AHEAD = 12  # the cycles of loading that can be done before the layer starts
-SAVING = 13  # the most that this can shorten it
-IDLE = 14  # how long the load queue has nothing to do at its end
-ACCUMULATORS = 15
-FIGURES = 16
+SCORE = 11
+BYTES = 12
+AHEAD = 13  # the cycles of loading that can be done before the layer starts
+SAVING = 14  # the most that this can shorten it
+IDLE = 15  # how long the load queue has nothing to do at its end
+ACCUMULATORS = 16
+FIGURES = 17

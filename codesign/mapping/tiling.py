@@ -11,6 +11,7 @@ import numpy as np
 
 from codesign import result
 from codesign.arch import Arch, Vector
+from codesign.arch.extensions import Unit
 from codesign.errors import CodesignError
 from codesign.ir.types import BITS
 from codesign.isa import timing
@@ -66,8 +67,8 @@ class Tiling:
 
 
 @lru_cache(maxsize=64)
-def _walks_on(unit: Vector, hoisting: bool) -> WeakKeyDictionary[Nest, dict[int, Walks]]:
-    """What is known of this vector unit, whatever the rest of the design: the walks of each nest, by mode."""
+def _walks_on(unit: Vector, hoisting: bool, fixed: tuple[Unit, ...]) -> WeakKeyDictionary[Nest, dict[int, Walks]]:
+    """What is known of these units, whatever the rest of the design: the walks of each nest, by mode."""
     return WeakKeyDictionary()
 
 
@@ -85,7 +86,7 @@ class Tiler:
         self.arch, self.options = arch, options
         self.size = arch.scratchpad.size_bytes
         self._machines = {(1, False): timing.machine_table(arch)}
-        self._walks = _walks_on(arch.vector, options.hoisting)
+        self._walks = _walks_on(arch.vector, options.hoisting, arch.present_units)
         # A tiling found with some room is also the best for any less room that it fits.
         self._found: dict[tuple[Nest, int, int, Pin], list[tuple[int, Tiling | None]]] = {}
 
@@ -105,7 +106,7 @@ class Tiler:
 
         def attempt(mode: int) -> Tiling | None:
             if mode not in known:
-                known[mode] = find_walks(nest, mode, self.arch.vector, self.options.hoisting)
+                known[mode] = find_walks(nest, mode, self.arch.vector, self.options.hoisting, self.arch.present_units)
             walks, table = known[mode]
             buffers, outer = 2 if self.options.double_buffering else 1, _OUTER[pin.outer]
             ask = (mode, resident, room, buffers, self.options.prefetch, outer, 0, pin.m or 0, pin.n or 0, pin.k or 0)

@@ -4,25 +4,28 @@ import math
 
 import numpy as np
 
+from codesign.arch import Arch
 from codesign.isa import layout as isa
 from codesign.isa import timing
 from codesign.isa.layout import AXES, TYPE_BITS, WINDOWS
+from codesign.isa.pace import pace
 from codesign.isa.routine import Routine
 from codesign.isa.timing import lines_touched, matrix_passes
 from codesign.jit import jit, jit_leaf
 
 # WORK is in cycles, or for a transfer in bytes of DRAM traffic. LATENCY follows it, and does not occupy the unit.
-WORK, LATENCY, SCRATCHPAD_BYTES, ACCUMULATOR_BYTES, OPERATIONS = range(5)
-COST_WIDTH = 5
+WORK, LATENCY, SCRATCHPAD_BYTES, ACCUMULATOR_BYTES, OPERATIONS, EXTENSION_PJ = range(6)
+COST_WIDTH = 6
 
 # routines: then two columns for each stream, its accesses for an outer point and for an iteration
-UNROLL, INTERVAL, FIXED_CYCLES, INPUTS, ISSUED, ACCESSES = 0, 1, 2, 3, 4, 6
+UNROLL, INTERVAL, FIXED_CYCLES, INPUTS, ISSUED, FEMTOJOULES, ACCESSES = 0, 1, 2, 3, 4, 6, 8
 
 
-def routine_table(routines: tuple[Routine, ...]) -> np.ndarray:
+def routine_table(routines: tuple[Routine, ...], arch: Arch) -> np.ndarray:
+    paces = {r: pace(r, arch.vector, arch.present_units) for r in set(routines)}
     rows = {
-        r: [r.unroll, r.interval, r.cycles(1) - r.interval, r.inputs, *r.operations, *r.accesses.T.ravel().tolist()]
-        for r in set(routines)
+        r: [*own[:3], r.inputs, *own.operations, *own.femtojoules, *r.accesses.T.ravel().tolist()]
+        for r, own in paces.items()
     }
     width = max(map(len, rows.values()), default=ACCESSES)
     return np.array([rows[r] + [0] * (width - len(rows[r])) for r in routines], np.int64).reshape(-1, width)
@@ -74,7 +77,9 @@ def _matrix(
             taps *= extent
     kept = k / group * streams[1, isa.PACKED] if form[isa.MASK] else k
     busy, drain, left, right, sweeps = matrix_passes(machine, m, n, kept, taps, depthwise)
-    bits = m * (n if depthwise else k) * left * (TYPE_BITS[streams[0, isa.TYPE]] + 8 * (form[isa.LEFT_SCALES] > 0) / group)
+    bits = (
+        m * (n if depthwise else k) * left * (TYPE_BITS[streams[0, isa.TYPE]] + 8 * (form[isa.LEFT_SCALES] > 0) / group)
+    )
     bits += kept * n * right * TYPE_BITS[streams[1, isa.TYPE]]
     bits += k * n * right * (8 * (form[isa.RIGHT_SCALES] > 0) / group + (form[isa.MASK] > 0))
     if form[isa.STREAM_COUNT] > isa.product_streams(form):
@@ -107,6 +112,7 @@ def _vector(machine: np.ndarray, instruction: np.ndarray, form: np.ndarray, stre
         moved = outer * accesses * (lanes * 4 if s > routine[INPUTS] else width / chunks * min(stride, 32) / 8)
         cost[ACCUMULATOR_BYTES if streams[s, isa.SPACE] == isa.ACCUMULATOR else SCRATCHPAD_BYTES] += moved
     cost[WORK], cost[OPERATIONS] = outer * cycles, outer * (routine[ISSUED] + trips * routine[ISSUED + 1])
+    cost[EXTENSION_PJ] = outer * (routine[FEMTOJOULES] + trips * routine[FEMTOJOULES + 1]) / 1000
 
 
 @jit

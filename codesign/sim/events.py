@@ -93,6 +93,7 @@ def run_events(machine: np.ndarray, instructions: np.ndarray, operands: np.ndarr
                 work[q] = costs[i, c.WORK]
                 if unit == isa.MATRIX or unit == isa.VECTOR:
                     own[result.ARRAY_MACS if unit == isa.MATRIX else result.VECTOR_OPS] += costs[i, c.OPERATIONS]
+                    own[result.EXTENSION_PJ] += costs[i, c.EXTENSION_PJ]
                 elif work[q] > 0:
                     form, side = forms[instructions[i, isa.FORM]], int(unit == isa.STORE)
                     stream = streams[form[isa.FIRST_STREAM] + side]

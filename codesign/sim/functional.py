@@ -76,10 +76,12 @@ class SimulatorDevice:
             if self._chip != (chip := (arch.cores, arch.scratchpad.size_bytes, arch.matrix.accumulator_bytes)):
                 self._cores = [tuple(np.full(n, POISON, np.uint8) for n in chip[1:]) for _ in range(arch.cores)]
                 self._chip = chip
-            machine = _Machine(program, [(dram, *core) for core in self._cores])
             with np.errstate(all="ignore"):
-                for call, row in _schedule(program, self._seed):
-                    machine.execute(call, row)
+                self._execute(Machine(program, [(dram, *core) for core in self._cores]))
+
+    def _execute(self, machine: Machine) -> None:
+        for call, row in _schedule(machine.program, self._seed):
+            machine.execute(call, row)
 
     def _at(self, address: int, size: int) -> np.ndarray:
         for start, memory in self._dram.items():
@@ -123,7 +125,7 @@ def _schedule(program: Program, seed: int | None) -> Iterator[tuple[int, np.ndar
             priority.remove(ready)
 
 
-class _Machine:
+class Machine:
     def __init__(self, program: Program, memories: list[tuple[np.ndarray, ...]]) -> None:
         self.program, self.memories = program, memories
         self._box, self._extents = np.zeros((BOX_DIMS, 2), np.int64), np.zeros(isa.AXES, np.int64)

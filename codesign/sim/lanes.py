@@ -37,7 +37,7 @@ def compute(op: int, x: np.ndarray, y: np.ndarray, z: np.ndarray, out: np.ndarra
         _reduce(op, x, out)
     else:
         for i in range(lanes):
-            out[i] = _scalar(op, x[i], y[i], z[i])
+            out[i] = scalar(op, x[i], y[i], z[i])
 
 
 @jit_leaf
@@ -50,7 +50,7 @@ def _reduce(op: int, x: np.ndarray, out: np.ndarray) -> None:
     while width > 1:
         rest = (width + 1) // 2
         for i in range(width - rest):
-            out[i] = _scalar(fold, out[i], out[rest + i], out[i])
+            out[i] = scalar(fold, out[i], out[rest + i], out[i])
         width = rest
     for i in range(1, len(out)):
         out[i] = out[0]
@@ -72,7 +72,7 @@ def _int32(n: int) -> float:
 
 
 @jit_leaf
-def _scalar(op: int, x: float, y: float, z: float) -> float:
+def scalar(op: int, x: float, y: float, z: float) -> float:
     if op == Op.TO_INT:
         return _int32(_whole(x))
     if op >= Op.ADD:

@@ -27,7 +27,7 @@ def simulate(program: Program, trace: str | os.PathLike[str] | None = None) -> R
     arch, tables = program.arch, program.tables
     machine = machine_table(arch)
     residues = np.zeros((2, arch.dma.burst_bytes * 2), np.int64)
-    costs = instruction_costs(machine, *tables[:4], routine_table(tables.routines), residues)
+    costs = instruction_costs(machine, *tables[:4], routine_table(tables.routines, arch), residues)
     sizes = np.diff(tables.starts)
     keys = np.repeat(np.arange(len(sizes)) * QUEUES, sizes) + tables.forms[tables.instructions[:, FORM], QUEUE]
     ordered = np.argsort(keys, kind="stable")

@@ -47,6 +47,7 @@ from codesign.isa.routine import (
 )
 from codesign.jit import jit_leaf
 from codesign.sim.access import Generators, clip, in_range, load, reload, spill, store
+from codesign.sim.custom import compute_custom, meanings
 from codesign.sim.lanes import compute
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def execute(
         (routine.unroll, routine.interval, routine.rotating, routine.registers),
         (values, np.arange(len(values)), landing),
         (*outer, *inner, *taps, generators.lane_steps),
-        (stream_rows, scratchpad, accumulator, spilled),
+        (stream_rows, scratchpad, accumulator, spilled, meanings(unit).copy()),
     )
     if cycles < 0:
         stream = -1 - cycles
@@ -111,7 +112,7 @@ def _decode(routine: Routine, unit: Vector) -> tuple[np.ndarray, np.ndarray, int
     """The table in order of issue; where each section starts; and the room that results in flight need."""
     check_routine(routine, unit)
     table = np.column_stack([routine.table, np.zeros(len(routine.table), np.int64), routine.table[:, CYCLE]])
-    table[:, LATENCY] = np.array(latencies(unit.latency))[table[:, OPCODE]]
+    table[:, LATENCY] = np.array(latencies(unit))[table[:, OPCODE]]
     looped = table[:, SECTION] == LOOP
     table[looped, _STAGE], table[looped, _BUNDLE] = np.divmod(table[looped, CYCLE], routine.interval)
     sources = table[:, SOURCES : SOURCES + 3]
@@ -203,7 +204,11 @@ def _issue(
         landing[due, 0] += 1
         landing[due, landing[due, 0]] = _physical(row[TARGET], turn, window)
     if op > Op.MASK or op == Op.MOVE:
-        compute(op, x, y, values[rows[_physical(row[SOURCES + 2], turn, window)]], vector)
+        z = values[rows[_physical(row[SOURCES + 2], turn, window)]]
+        if op >= Op.CUSTOM0:
+            compute_custom(memories[4][op - Op.CUSTOM0.value], x, y, z, vector)
+        else:
+            compute(op, x, y, z, vector)
         return True
     active = min(walks[1][outer], walks[3][point], walks[5][tap]) if tap < len(walks[5]) else 0
     if op == Op.MASK:
@@ -218,7 +223,7 @@ def _access(
     row: np.ndarray, outer: int, point: int, active: int, vector: np.ndarray, walks: tuple, memories: tuple
 ) -> bool:
     by_outer, _, by_point, _, by_tap, _, by_lane = walks
-    streams, scratchpad, accumulator, spilled = memories
+    streams, scratchpad, accumulator, spilled, _ = memories
     op, s, tap = row[OPCODE], row[STREAM], row[TAP] if active else 0
     stream = streams[s]
     memory = accumulator if stream[SPACE] == ACCUMULATOR else scratchpad

@@ -17,6 +17,7 @@ from codesign.isa.routine import Routine, resource_bound
 from codesign.vliw import place
 from codesign.vliw.assemble import Placed, assemble
 from codesign.vliw.body import Body
+from codesign.vliw.handwritten import handwritten
 from codesign.vliw.loop import Loop
 from codesign.vliw.select import Selection
 from codesign.vliw.sequence import FEWEST_REGISTERS, Code
@@ -37,7 +38,7 @@ class _Machine(NamedTuple):
     slots: int
     ports: int
     registers: int
-    special: tuple[str, ...]
+    special: tuple[str, ...]  # then the design's own operations, each after an @
     latency: tuple[int, ...]  # by opcode
 
 
@@ -50,7 +51,9 @@ class _Choice(NamedTuple):
 @lru_cache(maxsize=1 << 14)
 def schedule(loop: Loop, unit: Vector) -> Routine:
     """The routine that runs `loop` on `unit`. The same loop and unit give the same code."""
-    return _compile(loop, _Machine(unit.slots, unit.ports, unit.registers, unit.special, latencies(unit.latency)))
+    special = (*unit.special, *(f"@{op.name}" for op in unit.present_operations))
+    machine = _Machine(unit.slots, unit.ports, unit.registers, special, latencies(unit))
+    return handwritten(loop, unit) or _compile(loop, machine)
 
 
 @lru_cache(maxsize=1 << 14)

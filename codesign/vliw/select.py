@@ -1,12 +1,12 @@
 """Instruction selection: from a loop's expressions to machine operations."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from typing import cast
 
 import numpy as np
 
-from codesign.ir.expr import IDENTITY, OPERATIONS, REDUCED, Expr
+from codesign.ir.expr import IDENTITY, OPERATIONS, REDUCED, Custom, Expr
 from codesign.isa.operations import Op
 from codesign.vliw import functions
 from codesign.vliw.loop import Loop
@@ -21,7 +21,7 @@ _FORGIVING = frozenset({"erf", "tanh", "sigmoid"})
 class Selection:
     """A loop as machine operations. The fold over the taps runs as `chains` interleaved chains."""
 
-    def __init__(self, loop: Loop, special: Iterable[str], chains: int) -> None:
+    def __init__(self, loop: Loop, special: Collection[str], chains: int) -> None:
         self.loop = loop
         self._build = Builder(special)
         self._chains = chains
@@ -126,6 +126,8 @@ class _Expression:
 def _operation(b: Builder, op: str, args: list[Source], exact: bool = True) -> Source:
     if op == GELU:
         return functions.gelu(b, args[0], cast(float, args[1]))
+    if isinstance(op, Custom):
+        return b(b.custom[str(op)], *args)
     if all(isinstance(a, float) for a in args):
         with np.errstate(all="ignore"):
             return float(OPERATIONS[op][1](*args))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from codesign.ir.traversal import post_order
-from codesign.isa.operations import FUNCTIONS, Op
+from codesign.isa.operations import CUSTOM, FUNCTIONS, Op
 from codesign.isa.routine import NONE
 
-_GIVES_FLOAT = FUNCTIONS | {Op.LOADF, Op.COPYSIGN} | {op for op in Op if Op.ADD <= op <= Op.TO_FLOAT}
+_GIVES_FLOAT = FUNCTIONS | {Op.LOADF, Op.COPYSIGN, *CUSTOM} | {op for op in Op if Op.ADD <= op <= Op.TO_FLOAT}
 _POWERS_OF_TWO = frozenset(2.0**n for n in range(-8, 9))
 _VARIES = frozenset({Op.MASK, Op.STORE, Op.STORE1})
 
@@ -54,8 +54,9 @@ class Builder:
     Its peepholes leave every result as it was, but for the sign of a zero and at the very ends of fp32's range.
     """
 
-    def __init__(self, special: Iterable[str]) -> None:
-        self.hardware = frozenset(Op[name.upper()] for name in special)
+    def __init__(self, special: Collection[str]) -> None:
+        self.custom = dict(zip((name for name in special if name.startswith("@")), CUSTOM, strict=False))
+        self.hardware = frozenset(Op[name.upper()] for name in special if name not in self.custom)
         self._made: dict[tuple, Value] = {}
 
     def __call__(self, op: Op, *args: Source, stream: int = NONE, tap: int = 0) -> Value:

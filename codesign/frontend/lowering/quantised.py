@@ -43,7 +43,11 @@ def to_levels(x: Node, scale: Node | float, zero: Parameter, low: int, high: int
             x = x.inputs[0]
         return b.node(ops.Map(_levels(steps, low)), [b.cast(x, "float")])
     return b.map(
-        lambda x, s, z: b.clamp(call("round", x / s) + z, float(low), float(high)), x, scale, _as_float(zero), kind="float"
+        lambda x, s, z: b.clamp(call("round", x / s) + z, float(low), float(high)),
+        x,
+        scale,
+        _as_float(zero),
+        kind="float",
     )
 
 

@@ -1,0 +1,128 @@
+"""Compile a network, run it, and hold its values against a reference and against the original model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from codesign.api import OptionsLike, kernels_for, plan_for, program_for, ranges_for
+from codesign.arch import Arch
+from codesign.errors import CodesignError
+from codesign.frontend import Workload
+from codesign.isa.checker import check_program
+from codesign.mapping.options import Options
+from codesign.passes.ranges import is_quantised
+from codesign.sim.functional import run
+from codesign.verification.capture import capture
+from codesign.verification.layers import Comparison, compare_layers
+from codesign.verification.reference import Reference
+
+Arrays = Mapping[str, np.ndarray]
+FP32_TOLERANCE = 1e-4  # from the original model, where the design changes no value
+
+
+@dataclass(frozen=True)
+class Check:
+    """Each error is the largest over its tensors, as a share of that tensor's largest magnitude."""
+
+    ok: bool
+    max_error: float  # of any layer, against a reference at the compiled precision
+    quantization_error: float  # of the outputs, against the original model
+    tolerance: float
+    notes: list[str]
+    first_difference: str | None = None  # the first layer that differs from the reference
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+class _Case(NamedTuple):
+    inputs: dict[str, np.ndarray]
+    supplied: dict[str, np.ndarray]
+    notes: list[str]
+
+
+def verify(
+    net: Workload,
+    arch: Arch,
+    options: OptionsLike = None,
+    inputs: Arrays | None = None,
+    seed: int = 0,
+    calibration: Sequence[Arrays] | None = None,
+) -> Check:
+    """Also proves the program's waits enough. What is missing (inputs, weights, calibration) is seeded."""
+    plan = plan_for(net, arch, Options.parse(options))
+    given, supplied, notes = _case(net, inputs, seed)
+    if calibration is None and plan.kernels.ranges.keys() - ranges_for(plan.kernels, None, supplied).keys():
+        calibration = [given]
+        notes.append("The scales were calibrated on the same inputs.")
+    program = program_for(net, plan, calibration, supplied)
+    check_program(program)
+    actual = run(program, given, order_seed=seed)
+    in_order, buffers = capture(plan, program, given)
+    reference = Reference(plan.kernels, given, program.supplied)
+    with np.errstate(all="ignore"):
+        found = compare_layers(reference, buffers)
+        found = found if found.layer else _compare_outputs(actual, in_order, reference.outputs(), found)
+    from_original = largest_error(actual, net.reference(given, supplied))
+    if _is_faithful(net, arch) and not found.layer:
+        found = Comparison(max(found.error, from_original), FP32_TOLERANCE)
+        if from_original > FP32_TOLERANCE:
+            notes.append("Every layer agrees with the imported graph, but the outputs differ from the model's own.")
+    return Check(found.error <= found.tolerance, found.error, from_original, found.tolerance, notes, found.layer)
+
+
+def quantization_error(net: Workload, arch: Arch, options: OptionsLike = None, seed: int = 0) -> float:
+    """What the design's number formats alone cost, against the original model. It runs no program."""
+    kernels = kernels_for(net, arch, Options.parse(options))
+    given, supplied, _ = _case(net, None, seed)
+    ranges = ranges_for(kernels, None, supplied)
+    if kernels.ranges.keys() - ranges.keys():
+        ranges = ranges_for(kernels, [given], supplied)
+    return largest_error(Reference(kernels, given, supplied | ranges).run(), net.reference(given, supplied))
+
+
+def _case(net: Workload, inputs: Arrays | None, seed: int) -> _Case:
+    supplied, notes = net.seed_missing(seed), []
+    if not isinstance(inputs, Mapping | None):
+        raise CodesignError(f"the inputs are a dict of arrays by name, not a {type(inputs).__name__}.")
+    if inputs is None:
+        inputs = net.sample_inputs(seed)
+        notes.append(f"The inputs were seeded (seed {seed}).")
+    if seeded := len(supplied.keys() - inputs.keys()):
+        notes.append(f"{seeded} weights that the model does not hold were seeded (seed {seed}).")
+    given = {name: value for name, value in inputs.items() if name not in supplied}
+    supplied |= {name: np.asarray(value) for name, value in inputs.items() if name in supplied}
+    return _Case(given, supplied, notes)
+
+
+def _is_faithful(net: Workload, arch: Arch) -> bool:
+    """Whether only the order of sums sets the program apart from the model. A quantised one's rounding can tip."""
+    approximates = arch.matrix.sparsity or any(op.meaning for op in arch.vector.present_operations)
+    return arch.matrix.weight_type == "fp32" and not approximates and not is_quantised(net.graph)
+
+
+def _compare_outputs(shuffled: Arrays, in_order: Arrays, expected: Arrays, layers: Comparison) -> Comparison:
+    """The order of the queues must change nothing, and the caller must get what the last layers stored."""
+    for name, value in shuffled.items():
+        own = {name: value}
+        last_place = 1e-6 if value.dtype.itemsize >= 4 else 2**-7 if value.dtype.kind not in "iub" else 0.0
+        for others, tolerance in ((in_order, 0.0), (expected, last_place)):
+            if (error := largest_error(own, {name: others[name]})) > tolerance:
+                return Comparison(error, tolerance, f"output {name}")
+    return layers
+
+
+def largest_error(actual: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> float:
+    worst = 0.0
+    for name, values in expected.items():
+        want, got = np.asarray(values).astype(np.float64), np.asarray(actual[name]).astype(np.float64)
+        finite = np.isfinite(want)
+        if want.shape != got.shape or not np.array_equal(want[~finite], got[~finite], equal_nan=True):
+            return float("inf")
+        gap = float(np.abs(got[finite] - want[finite]).max(initial=0))
+        worst = max(worst, gap / (float(np.abs(want[finite]).max(initial=0)) or 1.0) if gap == gap else float("inf"))
+    return worst

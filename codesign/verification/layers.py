@@ -1,0 +1,95 @@
+"""Hold each tensor that a program made against the reference, which is given the program's own inputs to that layer.
+
+So no error travels on, and the bound can be tight: a stored number must be the correct rounding of a value within
+SLACK of the reference's. Between integers that leaves no freedom, except where the value all but lies on a tie.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from codesign.ir import ops
+from codesign.ir.graph import Node
+from codesign.ir.kernel import Buffer
+from codesign.lowering.formats import base
+from codesign.lowering.strides import seen
+from codesign.verification.capture import UNMADE
+from codesign.verification.reference import Reference, is_ragged
+
+SLACK = 5e-5  # for fp32 arithmetic in another order: of the value, and again of the tensor's largest magnitude
+TRIALS = 24
+# An online softmax rounds its weights before it knows their sum, so its result has a bound of its own, by their type.
+ONLINE = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 4e-2, "int8": 4e-2, "fp8": 0.15, "int4": 0.3}
+
+
+class Comparison(NamedTuple):
+    """Errors are shares of a tensor's largest magnitude."""
+
+    error: float = 0.0
+    tolerance: float = 0.0
+    layer: str | None = None  # the first that is beyond its own tolerance
+
+
+def compare_layers(reference: Reference, buffers: Mapping[Buffer, np.ndarray]) -> Comparison:
+    worst, unseen = Comparison(), None
+    tensors = reference.kernels.tensors
+    for layer in reference.layers:
+        buffer, view, scale, _ = tensors[layer]
+        value = reference.exact(layer)
+        if is_ragged(layer):
+            reference.values[layer] = value
+        elif buffer not in buffers:
+            reference.values[layer] = value if scale else reference.real(layer, reference.stored(layer, value))
+            unseen = layer
+        else:
+            found = seen(buffers[buffer], view)
+            if (found == UNMADE).any():
+                found = np.where(found == UNMADE, reference.stored(layer, value), found)
+            reference.values[layer] = reference.real(layer, found)
+            tolerance = ONLINE[tensors[unseen].buffer.type] if unseen and _reads(layer, unseen, reference) else 0.0
+            error = _error(reference, layer, value, found, 0 if tolerance else TRIALS)
+            if error > tolerance:
+                return Comparison(error, tolerance, _name(layer, reference))
+            worst = Comparison(max(worst.error, error), max(worst.tolerance, tolerance))
+    return worst
+
+
+def _reads(node: Node, other: Node, reference: Reference) -> bool:
+    inputs = [base(x) for x in node.inputs]
+    return other in inputs or any(x not in reference.values and _reads(x, other, reference) for x in inputs)
+
+
+def _error(reference: Reference, layer: Node, value: np.ndarray, found: np.ndarray, trials: int) -> float:
+    """How far the stored numbers are from those allowed.
+
+    Cancellation, a pole or a step can magnify the rounding of fp32. So where they differ, the layer is evaluated again
+    with slightly disturbed values, and what any such evaluation gives is allowed too.
+    """
+    low = high = value = np.asarray(value).astype(np.float64)
+    finite = value[np.isfinite(value)]
+    # Masked scores say nothing of the size of the others.
+    largest = float(np.abs(finite[finite > -100 * finite.max(initial=1)]).max(initial=0))
+    slack = np.nan_to_num(SLACK * (np.abs(value) + largest), posinf=0) if layer.kind == "float" else 0.0
+    chance, undefined = np.random.default_rng(0), np.isnan(reference.stored(layer, value))
+    for trial in range(trials + 1):
+        if trial:
+            other = reference.exact(layer, chance)
+            low, high = np.fmin(low, other), np.fmax(high, other)
+        allowed = np.clip(found, reference.stored(layer, low - slack), reference.stored(layer, high + slack))
+        wrong = np.where(np.isnan(found), ~undefined, allowed != found)
+        if not wrong.any():
+            return 0.0
+    gaps = np.abs(reference.real(layer, allowed).astype(np.float64) - reference.real(layer, found))[wrong]
+    return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max()) / (largest or 1.0)
+
+
+def _name(layer: Node, reference: Reference) -> str:
+    """As in `Result.layers`."""
+    if isinstance(layer.op, ops.Input):
+        return f"input {layer.op.name}"
+    buffer, view = reference.kernels.tensors[layer][:2]
+    writers = [kernel for kernel in reference.kernels.kernels if kernel.output.buffer is buffer]
+    return min(writers, key=lambda kernel: kernel.output.offset != view.offset).name

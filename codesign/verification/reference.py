@@ -1,0 +1,123 @@
+"""The graph in NumPy, with each stored tensor rounded as the design stores it.
+
+It works on real values and on the graph's own primitives. It takes the choice of types and scales from lowering, and
+nothing else: no kernel, no folded constant, no layout, no tile and no routine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+
+import ml_dtypes
+import numpy as np
+
+from codesign.ir import ops
+from codesign.ir.constant import Supplied
+from codesign.ir.evaluate import DTYPES, apply, evaluate_nodes
+from codesign.ir.graph import Node
+from codesign.ir.types import BITS
+from codesign.lowering import Kernels
+from codesign.lowering.constants import Constant
+
+_FLOATS = {"fp32": np.float32, "fp16": np.float16, "bf16": ml_dtypes.bfloat16, "fp8": ml_dtypes.float8_e4m3fn}
+_SATURATES_AT = {"fp16": 65504.0, "fp8": 448.0}
+NOISE = 1e-5  # a hundred times the rounding of one fp32 operation
+
+
+def rounded(numbers: np.ndarray, type: str) -> np.ndarray:
+    numbers = np.asarray(numbers).astype(np.float64)
+    if type.startswith("int"):
+        limit = 2.0 ** (BITS[type] - 1)
+        return np.clip(np.rint(np.nan_to_num(numbers)), -limit, limit - 1)
+    if type == "e8m0":
+        return np.exp2(np.floor(np.log2(np.clip(numbers, 2.0**-127, 2.0**127))))
+    limit = _SATURATES_AT.get(type, np.inf)
+    return np.clip(numbers, -limit, limit).astype(np.float32).astype(_FLOATS[type]).astype(np.float64)
+
+
+class Reference:
+    """A layer is a node that is stored. `values` holds the real values of those done so far."""
+
+    def __init__(self, kernels: Kernels, inputs: Mapping[str, np.ndarray], supplied: Supplied) -> None:
+        self.kernels, self.supplied = kernels, supplied
+        self.values: dict[Node, np.ndarray] = {}
+        self._inputs = {port.node: np.asarray(inputs[name]) for name, port in kernels.graph.inputs.items()}
+        nodes = dict.fromkeys((*kernels.graph.nodes, *kernels.results.values()))
+        self.layers = [node for node in nodes if node in kernels.tensors]
+
+    def run(self) -> dict[str, np.ndarray]:
+        with np.errstate(all="ignore"):
+            for layer in self.layers:
+                value = self.exact(layer)
+                self.values[layer] = value if is_ragged(layer) else self.real(layer, self.stored(layer, value))
+            return self.outputs()
+
+    def outputs(self) -> dict[str, np.ndarray]:
+        outputs = {}
+        for name, node in self.kernels.results.items():
+            value, dtype = (
+                self.values[node] if node in self.values else self.exact(node),
+                self.kernels.outputs[name].dtype,
+            )
+            outputs[name] = (
+                value
+                if is_ragged(node)
+                else np.asarray(np.rint(value) if dtype.kind in "iu" and node.kind == "float" else value).astype(dtype)
+            )
+        return outputs
+
+    def exact(self, layer: Node, chance: np.random.Generator | None = None) -> np.ndarray:
+        """Its value before it is rounded. With `chance`, every float on the way is disturbed by up to NOISE."""
+        if layer in self._inputs:
+            return self._inputs[layer]
+
+        @cache
+        def value(node: Node, of_root: bool = False) -> np.ndarray:
+            uses = self.kernels.constants
+            if constant := uses.get((layer, node, of_root)) or uses.get((layer, node, not of_root)):
+                return self._constant(node, constant)
+            if node is not layer and node in self.values:
+                found = self.values[node]
+            else:
+                root = not isinstance(node.op, ops.Map | ops.View | ops.Concat | ops.Host)
+                found = np.asarray(
+                    apply(node, [value(x, True) if root else value(x) for x in node.inputs], self.supplied)
+                )
+                found = found if is_ragged(node) else found.astype(DTYPES[node.kind], copy=False)
+            if chance and node.kind == "float":
+                return found * (1 + NOISE * chance.uniform(-1, 1, found.shape)).astype(np.float32)
+            return found
+
+        return value(layer)
+
+    def stored(self, layer: Node, value: np.ndarray) -> np.ndarray:
+        """The numbers that the memory would hold."""
+        buffer, _, scale, zero = self.kernels.tensors[layer]
+        numbers = np.asarray(value).astype(np.float64) / (scale.value(self.supplied) if scale else 1)
+        return rounded(np.rint(numbers) + zero if zero else numbers, buffer.type)
+
+    def real(self, layer: Node, numbers: np.ndarray) -> np.ndarray:
+        _, _, scale, zero = self.kernels.tensors[layer]
+        return np.asarray((numbers - zero) * scale.value(self.supplied) if scale else numbers).astype(
+            DTYPES[layer.kind]
+        )
+
+    def _constant(self, node: Node, constant: Constant) -> np.ndarray:
+        (value,) = evaluate_nodes([node], {}, self.supplied)
+        type, _, _, depth, block, kept, group = constant.packing
+        if type in ("fp32", "int32") and not group:
+            return value
+        if group:
+            sizes = np.abs(np.moveaxis(value, depth, -1))
+            rank = np.argsort(np.argsort(-sizes.reshape(-1, group), kind="stable"), kind="stable")
+            value = np.where(np.moveaxis(rank.reshape(sizes.shape), -1, depth) < kept, value, 0)
+        scale = constant.stored.scale.value(self.supplied) if constant.stored.scale else np.float32(1)
+        if block:
+            largest = np.maximum.reduceat(np.abs(value), np.arange(0, value.shape[depth], block), axis=depth)
+            scale = np.repeat(rounded(largest / 256.0, "e8m0"), block, axis=depth)
+        return (rounded(value / scale, type) * scale).astype(DTYPES[node.kind])
+
+
+def is_ragged(node: Node) -> bool:
+    return isinstance(node.op, ops.Host) and node.op.ragged
