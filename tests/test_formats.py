@@ -1,0 +1,193 @@
+"""Every number format runs, and gives what the reference and a calculation on paper give."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import codesign as cd
+from codesign.api import emit
+from tests.random_cases import Network, random_design, random_options, random_workload
+
+pytestmark = pytest.mark.filterwarnings("ignore::codesign.CodesignWarning")
+EDGE = cd.load_arch("edge")
+FORMATS = {
+    "int4": {"matrix.dtype": "int4"},
+    "fp8": {"matrix.dtype": "fp8"},
+    "mxfp8": {"matrix.dtype": "mxfp8"},
+    "W4A8": {"matrix.dtype": "int8", "matrix.weight_dtype": "int4"},
+    "W4A16": {"matrix.dtype": "fp16", "matrix.weight_dtype": "int4"},
+    "W8A16": {"matrix.dtype": "bf16", "matrix.weight_dtype": "int8"},
+    "mx weights": {"matrix.dtype": "bf16", "matrix.weight_dtype": "mxfp8"},
+    "int8 2:4": {"matrix.dtype": "int8", "matrix.sparsity": "2:4", "matrix.dataflow": "ws"},
+    "fp32 1:2": {"matrix.dtype": "fp32", "matrix.sparsity": "1:2", "matrix.dataflow": "os"},
+    "int4 3:8": {"matrix.dtype": "int4", "matrix.sparsity": "3:8", "matrix.dataflow": "ws"},
+}
+
+
+def seeds(quick, slow):
+    return [*range(quick), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, slow))]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("seed", seeds(5, 40))
+def test_random_networks_match_the_reference(name, seed):
+    seed += 100 * list(FORMATS).index(name)
+    net, arch, options = random_workload(seed), random_design(seed).replace(FORMATS[name]), random_options(seed)
+    check = cd.verify(net, arch, options, seed=seed)
+    assert check.ok, check
+    assert check.max_error == 0 or "online softmax" in emit(net, arch, "plan", options)
+    result = cd.simulate(cd.compile(net, arch, options))
+    assert result.bound_cycles <= result.cycles
+    assert result.utilization <= 1
+
+
+def convolve(x, w, strides, pads, groups):
+    x = np.pad(x, [(0, 0), (0, 0), pads[::2], pads[1::2]])
+    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3))[:, :, :: strides[0], :: strides[1]]
+    parts = zip(np.split(windows, groups, 1), np.split(w, groups), strict=True)
+    return np.concatenate([np.einsum("ncyxrs,kcrs->nkyx", *pair) for pair in parts], 1)
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"matrix.weight_dtype": "int4"}, {"matrix.sparsity": "2:4", "matrix.dataflow": "ws"}]
+)
+@pytest.mark.parametrize("seed", seeds(6, 60))
+def test_integer_products_are_bit_exact(seed, keys):
+    """Scales that are powers of two leave nothing to fp32's rounding, so int64 arithmetic says what each bit must be."""
+    net = Network(seed)
+    pick, numbers = net.random, net.numbers
+    groups, size, strides = pick.choice([1, 1, 2]), (pick.randint(1, 3), pick.randint(1, 3)), (pick.randint(1, 2), 1)
+    pads, zeros = [pick.randrange(size[i % 2]) for i in range(4)], [pick.randint(-128, 127) for _ in range(2)]
+    x = numbers.integers(-128, 128, (pick.randint(1, 2), groups * 4 * pick.randint(1, 4), 7, 9))
+    limit = 7 if keys.get("matrix.weight_dtype") else 127
+    w = numbers.integers(-limit, limit + 1, (groups * pick.randint(1, 9), x.shape[1] // groups, *size))
+    w[:, 0, 0, 0] = limit
+    if "matrix.sparsity" in keys:
+        w[:, 1::4] = w[:, 2 + seed % 2 :: 4] = 0
+    sums, scale = convolve(x - zeros[0], w, strides, pads, groups), 2.0 ** (4 if limit == 7 else 8)
+
+    def snap(value, scale, zero):
+        parameters = [net.constant(np.float32(scale)), net.constant(np.int8(zero))]
+        return net.op("DequantizeLinear", [net.op("QuantizeLinear", [value, *parameters]), *parameters])
+
+    operands = [snap(net.input(*x.shape), 1, zeros[0]), net.constant(w.astype(np.float32))]
+    y = snap(net.op("Conv", operands, sums.shape, strides=strides, pads=pads, group=groups), scale, 2 * (zeros[1] // 2))
+    program = cd.compile(net.workload(y), random_design(seed, "int8").replace(keys))
+    found = cd.run(program, {next(iter(program.inputs)): (x - zeros[0]).astype(np.float32)}, order_seed=seed)[y]
+    low = -128 - 2 * (zeros[1] // 2)
+    np.testing.assert_array_equal(found, np.clip(np.rint(sums / scale), low, low + 255) * scale)
+
+
+def in_blocks(values):
+    """OCP Microscaling 1.0, section 6.3, along the last axis."""
+    blocks = values.reshape(-1, 32).astype(np.float64)
+    scale = 2.0 ** (np.floor(np.log2(np.abs(blocks).max(axis=1, keepdims=True))) - 8)
+    elements = np.clip(blocks / scale, -448, 448).astype(ml_dtypes.float8_e4m3fn).astype(np.float64)
+    return (elements * scale).reshape(values.shape)
+
+
+def test_mxfp8_is_the_standards():
+    net, numbers = Network(), np.random.default_rng(0)
+    x, w = (numbers.standard_normal((n, 96)) * np.repeat(10.0 ** numbers.uniform(-4, 4, (n, 3)), 32, 1) for n in (5, 7))
+    x, w = x.astype(ml_dtypes.bfloat16).astype(np.float32), w.astype(np.float32)
+    y = net.op("MatMul", [net.input(5, 96), net.constant(w.T)], (5, 7))
+    found = cd.run(cd.compile(net.workload(y), EDGE.replace({"matrix.dtype": "mxfp8"})), {"v0": x})[y]
+    np.testing.assert_array_equal(found, (in_blocks(x) @ in_blocks(w).T).astype(ml_dtypes.bfloat16).astype(np.float32))
+
+
+def test_sparsity_keeps_the_largest_of_each_group():
+    net = Network()
+    w = np.array([[1, -5, 2, 4, 3, 3, 3, 0]], np.float32).T
+    y = net.op("MatMul", [net.input(8, 8), net.constant(w)], (8, 1))
+    arch = EDGE.replace({"matrix.dtype": "fp32", "matrix.sparsity": "2:4"})
+    found = cd.run(cd.compile(net.workload(y), arch), {"v0": np.eye(8, dtype=np.float32)})[y]
+    assert found.ravel().tolist() == [0, -5, 0, 4, 3, 3, 0, 0]
+    check = cd.verify(net.workload(y), arch)
+    assert check.ok
+    assert check.quantization_error > 0.1
+
+
+@pytest.mark.parametrize(
+    "keys, weight_bits, activation_bits",
+    [
+        ({}, 8, 8),
+        (FORMATS["int4"], 4, 4),
+        (FORMATS["W4A16"], 4, 16),
+        (FORMATS["mxfp8"], 8 + 8 / 32, 16),
+        (FORMATS["int8 2:4"], 8 / 2 + 1, 8),
+        ({"matrix.sparsity": "2:16"}, 8 / 8 + 1, 8),
+    ],
+)
+def test_the_packed_bytes_and_the_scales_are_charged(keys, weight_bits, activation_bits):
+    net, arch = cd.load_workload("matmul", dims={"m": 1, "n": 1024, "k": 2048}), EDGE.replace(keys)
+    arch = arch.replace({"dma.burst_bytes": 4})  # so that none is wasted
+    scales = 0 if arch.matrix.dtype == "mxfp8" else 4 * 1024
+    expected = (1024 * 2048 * weight_bits + (1024 + 2048) * activation_bits) / 8 + scales
+    for result in (cd.estimate(net, arch), cd.simulate(cd.compile(net, arch))):
+        assert expected <= result.dram_bytes <= expected * 1.002
+
+
+@pytest.mark.parametrize("dataflow", ["ws", "os"])
+def test_a_sparse_array_halves_the_time_of_weights_alone(dataflow):
+    def array_cycles(name, dims, sparsity):
+        arch = EDGE.replace({"matrix.sparsity": sparsity, "matrix.dataflow": dataflow})
+        net = cd.load_workload(name, dims=dims)
+        simulated, estimated = (
+            r.layers["matrix_cycles"].sum() for r in (cd.simulate(cd.compile(net, arch)), cd.estimate(net, arch))
+        )
+        assert simulated == estimated
+        return simulated
+
+    assert array_cycles("matmul", {"m": 512, "n": 512, "k": 512}, "2:4") == 512**3 // 2 // 32**2
+    heads = {"heads": 1, "sequence": 128, "head_size": 64}
+    assert array_cycles("attention", heads, "2:4") == array_cycles("attention", heads, None)
+
+
+def encoder():
+    net = Network(1)
+    x = net.input(1, 24, 32)
+    y = net.op("Add", [x, net.attention(x, 2, 16)])
+    y = net.op("LayerNormalization", [y, net.weight(32), net.weight(32)], axis=-1)
+    hidden = net.dense(y, 64)
+    return net.workload(net.op("Softmax", [net.op("Add", [y, net.dense(hidden, 32)])], axis=-1)), f"MatMul_{hidden}"
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int4", "bf16", "mxfp8"])
+def test_wide_layers_are_more_exact(dtype):
+    (net, name), arch = encoder(), EDGE.replace({"matrix.dtype": dtype})
+    checks = [cd.verify(net, arch, {"wide": rules}) for rules in ([], ["norm", "softmax"], [name], ["*"])]
+    assert all(checks), checks
+    assert checks[-1].quantization_error < checks[0].quantization_error / 10
+    layers = cd.estimate(net, arch, {"wide": [name]}).layers.query("macs > 0").set_index("name")
+    assert layers["array_macs"].eq(0).to_dict() == {layer: layer == name for layer in layers.index}
+
+
+def test_a_normalisation_reads_and_writes_wide():
+    kernels = emit(encoder()[0], EDGE, "kernels", {"wide": "norm"}).split("\nLayerNormalization")[1:]
+    assert [kernel.split("\n")[1].split(":")[1][:4] for kernel in kernels[:3]] == ["fp16"] * 3
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"wide": ["nrom"]}, "compiler.wide: the model has no layer 'nrom'. Did you mean 'norm'"),
+        ({"wide": 3}, "compiler.wide: 3 will not do"),
+        ({"wide": ["*"], "pins": {encoder()[1]: {"unit": "matrix"}}}, "only the vector unit"),
+    ],
+)
+def test_bad_rules_are_named(options, message):
+    with pytest.raises(cd.CodesignError, match=message):
+        cd.estimate(encoder()[0], EDGE, options)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_timed_the_calibrated_and_the_loaded_program_are_one(name, tmp_path):
+    net, arch = encoder()[0], EDGE.replace(FORMATS[name])
+    inputs = net.sample_inputs(0)
+    timed, calibrated = cd.compile(net, arch), cd.compile(net, arch, calibration=[inputs])
+    other = cd.compile(net, arch, calibration=[{key: 100 * value for key, value in inputs.items()}])
+    calibrated.save(tmp_path / "program.cdp")
+    loaded = cd.load_program(tmp_path / "program.cdp")
+    assert timed.listing() == calibrated.listing() == other.listing() == loaded.listing()
+    assert cd.simulate(loaded).to_dict() == cd.simulate(timed).to_dict()
+    np.testing.assert_equal(cd.run(loaded, inputs), cd.run(calibrated, inputs))
