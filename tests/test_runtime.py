@@ -10,6 +10,8 @@ import pytest
 
 import codesign as cd
 from codesign import api, runtime
+from codesign.isa.layout import INT4, INT8, TYPE_BITS
+from codesign.isa.program import Port
 from tests.frontend.onnx_models import load, model, node, noise
 from tests.random_cases import random_design, random_workload
 from tests.sim.handwritten import DRAM_BYTES, Assembler, product
@@ -34,7 +36,8 @@ def hosted(**options):
         node("MatMul", "x w", "a"),
         node("TopK", "a k", "top order"),
         node("Add", "top a", "b"),
-        node("MatMul", "b v", "y"),
+        node("MatMul", "b v", "c"),
+        node("Softmax", "c"),
         node("NonZero", "order", "places"),
     ]
     proto = model(nodes, {"x": ["batch", 8]}, {"w": W, "v": V, "k": np.array([6])}, "y places")
@@ -142,6 +145,15 @@ def test_host_operators_run_between_the_devices_programs(cores):
         np.testing.assert_array_equal(actual["places"], expected["places"], strict=True)
     assert len(device.programs) >= 4
     assert all(cd.simulate(part).cycles > 1 for part in device.programs)
+
+
+@pytest.mark.parametrize("cores", [1, 3])
+def test_the_stretches_between_host_operators_keep_their_waits(cores):
+    net = hosted(dims={"batch": 6})
+    program = cd.compile(net, FP32.replace({"cores": cores}), {"fusion": False, "residency": cores == 1})
+    inputs = net.sample_inputs()
+    for seed in range(10):
+        assert_close(cd.run(program, inputs, order_seed=seed)["y"], net.reference(inputs)["y"])
 
 
 def test_each_shape_is_compiled_once(compiled):
@@ -305,6 +317,18 @@ def test_a_device_that_answers_wrongly_is_named(method, result, message):
     setattr(device, method, lambda *_: result)
     with pytest.raises(cd.CodesignError, match=message):
         cd.Runtime(product(), device=device).run({"x": np.zeros(DRAM_BYTES // 2)})
+
+
+@pytest.mark.parametrize("type", [INT8, INT4])
+def test_inputs_that_interleave_keep_each_other(type):
+    def port(first, count, stride):
+        return Port(first * int(TYPE_BITS[type]), type, (count,), (stride,), np.dtype(np.int8))
+
+    program = replace(
+        product(), inputs={"a": port(0, 2, 2), "b": port(1, 2, 2), "c": port(4, 1, 1), "d": port(5, 1, 1)}
+    )
+    inputs = {"a": [1, 3], "b": [2, 4], "c": [5], "d": [6]}
+    assert cd.run(replace(program, outputs={"y": port(0, 6, 1)}), inputs)["y"].tolist() == [1, 2, 3, 4, 5, 6]
 
 
 def test_the_simulators_memories_start_as_poison():

@@ -51,7 +51,7 @@ class Missing(Data):
         if self.name not in supplied:
             raise CodesignError(self.message)
         value = supplied[self.name]
-        if self.shape is not None and np.shape(value) != self.shape:
+        if self.shape is not None and np.squeeze(value).shape != tuple(n for n in self.shape if n != 1):
             raise CodesignError(f"weight {self.name} has shape {list(np.shape(value))}. Give it {list(self.shape)}.")
         return value
 
