@@ -22,7 +22,8 @@ def _parts(arch: Arch) -> list[tuple[str, float, str]]:
     descriptions = {
         "matrix": ", ".join([f"{matrix.rows} x {matrix.cols} {matrix.dtype}", matrix.dataflow, *features]),
         "accumulator": f"{matrix.accumulator_rows} rows, {matrix.accumulator_bytes / 1024:g} KB",
-        "vector": f"{vector.slots} slots, {vector.lanes} lanes, {vector.registers} registers, {vector.ports} ports, "
+        "vector": f"{vector.slots} slot{'s' * (vector.slots > 1)}, {vector.lanes} lanes, {vector.registers} registers, "
+        f"{vector.ports} port{'s' * (vector.ports > 1)}, "
         + (" ".join([*vector.special, *(each.name for each in vector.present_operations)]) or "no special functions")
         + "".join(f", kernel {each.name}" for each in vector.present_kernels),
         "scratchpad": f"{arch.scratchpad.size_kb:g} KB, {arch.scratchpad_bytes_per_cycle} bytes a cycle",
