@@ -27,7 +27,7 @@ def study_html(study: Study) -> str:
     blocks += map(Text, [recommendation.verdict(study, study.recommend()), *choices.other_formats(study)])
     if faults := study.measurements.faults(study.front):
         blocks.append(Items(faults[:1], "cautions"))
-    return as_fragment([*blocks, front.picture(study, interactive=False), *front.tables(study, ROWS)])
+    return as_fragment([*blocks, front.overview(study, interactive=False), *front.tables(study, ROWS)])
 
 
 def result_html(result: Result) -> str:

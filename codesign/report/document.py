@@ -43,6 +43,7 @@ class Table:
 class Picture:
     svg: str
     caption: str
+    phone_svg: str = ""  # for a narrow screen, on which the other could not be read
     explorer: dict[str, Any] | None = None  # the data of the interactive front, which the page shows instead
     kind: str = "picture"
 

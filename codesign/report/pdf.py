@@ -73,7 +73,7 @@ def _lacking(chars: set[str], fonts: Iterable[Path]) -> set[str]:
 
 def _for_print(block: Block) -> Iterator[Block]:
     if isinstance(block, Picture):
-        yield replace(block, explorer=None)
+        yield replace(block, phone_svg="", explorer=None)
     elif isinstance(block, Table):
         if block.printed is not None and len(block.rows) > block.printed:
             block = replace(block, rows=block.rows[: block.printed], caption="")

@@ -128,3 +128,5 @@ def test_the_page_is_no_wider_than_the_screen(page, width):
     page.wait_for_selector("#plot .point")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    # A picture that had to shrink by much could not be read.
+    assert page.evaluate("[...document.images].every(i => !i.clientWidth || i.clientWidth > 0.85 * i.naturalWidth)")

@@ -214,8 +214,8 @@ def test_a_table_too_wide_for_the_page_loses_no_column():
 
 
 @pytest.mark.slow
-def test_5000_trials_of_20_workloads_and_three_objectives(tmp_path):
-    space = LARGE | {"vector.lanes": [8, 16, 32], "matrix.dataflow": ["ws", "os"]}
+def test_5000_trials_of_20_workloads_three_objectives_and_three_formats(tmp_path):
+    space = LARGE | {"vector.lanes": [8, 16, 32], "matrix.dtype": ["int4", "int8", "bf16"]}
     names = [f"network{index}" for index in range(20)]
     keys = {"space": space, "workloads": names, "objectives": ["area_mm2", "throughput_per_s", "power_w"]}
     spec, chance, records = toy_spec(keys), random.Random(0), []

@@ -1,18 +1,13 @@
-"""What all plots share: colours, axes with units, text that stays text, and saving as SVG."""
+"""What all plots share: colours, axes with units, and legends."""
 
 from __future__ import annotations
 
-import io
-import re
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from codesign.plottext import as_text
@@ -33,25 +28,27 @@ PARTS = {
     "matrix": BLUE,
     "accumulator": SKY,
     "vector": ORANGE,
-    "scratchpad": PINK,
+    "scratchpad": "#f4cfe3",  # PINK and GREEN are much the same grey to a deuteranope, and bars have no markers
     "dma": YELLOW,
     "control": INK,
     "dram_interface": GREEN,
     "dram": GREEN,
     "units": RED,
-    "leakage": GREY,
+    "leakage": INK,
 }
 OTHER_PARTS = (GREY, "#6f4c9b", "#8c6d31", "#6b7480", "#a6d854")  # those that an area model adds
 TIME_COLOURS = {"matrix_time": BLUE, "vector_time": ORANGE, "dma_time": GREEN, "wait_time": "#d5d8dc"}
+CELLS = 80  # across a plot; a marker is larger than one
 WIDTH = 7.2  # inches: the PDF's line
 
-_LEGEND_LINE, _LEGEND_GAP = 105, 5  # in characters: above a plot, and for an entry's marker and margin
-_REPORT_STYLE: dict[Any, Any] = {
-    "font.size": 8.5,
-    "axes.titlesize": 8.5,
-    "svg.fonttype": "none",  # the viewer sets the text, so it can be searched, and has the viewer's CJK fonts
-    "svg.hashsalt": "codesign",
+LEGEND_STYLE: dict[str, Any] = {
+    "frameon": False,
+    "handlelength": 1.1,
+    "handletextpad": 0.7,
+    "columnspacing": 1.2,
+    "fontsize": "small",
 }
+_LEGEND_LINE, _LEGEND_GAP = 105, 5  # in characters: above a plot, and for an entry's marker and margin
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -87,8 +84,8 @@ def measure_metric(axis: Axis, metric: str, values: Sequence[float] | np.ndarray
 
 
 def _tick(value: float) -> str:
-    for size, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
-        if abs(value) >= size:
+    for size, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= max(size, 1e4):
             return f"{value / size:.6g}{suffix}"
     return f"{value:,.6g}"
 
@@ -99,11 +96,19 @@ def legend(ax: Axes, beside: bool = False) -> None:
     if beside:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + (len(labels) > 21)}
     else:
-        fits = sum(len(label) + _LEGEND_GAP for label in labels) <= _LEGEND_LINE
-        columns = len(labels) if fits else max(1, _LEGEND_LINE // (max(map(len, labels)) + _LEGEND_GAP))
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
-    place |= {"frameon": False, "handlelength": 1.1, "handletextpad": 0.5, "columnspacing": 1.2, "fontsize": "small"}
-    as_text(ax.legend(handles, labels, **place).get_texts())
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": legend_columns(labels, _LEGEND_LINE)}
+    as_text(ax.legend(handles, labels, **place, **LEGEND_STYLE).get_texts())
+
+
+def legend_columns(labels: Sequence[str], line: int) -> int:
+    """How many fit in a line of so many characters."""
+    lengths = [max(map(len, label.split("\n"))) + _LEGEND_GAP for label in labels]
+    return len(labels) if sum(lengths) <= line else max(1, line // max(lengths))
+
+
+def room(ax: Axes) -> float:
+    """The width of the figure, as a share of the usual one; at most 1."""
+    return min(ax.figure.bbox.width / ax.figure.dpi / WIDTH, 1.0)
 
 
 def series_label(name: str) -> str:
@@ -111,24 +116,9 @@ def series_label(name: str) -> str:
     return (" " if name.startswith("_") else "") + shortened(name)
 
 
-def thinned(points: np.ndarray, cells: int = 80) -> np.ndarray:
+def thinned(points: np.ndarray, cells: int = CELLS) -> np.ndarray:
     """Of many rows (x, y), one for each cell of a grid finer than a marker. Returns their indices."""
     if len(points) <= 500:
         return np.arange(len(points))
     grid = np.rint((points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300) * (cells, cells // 2))
     return np.unique(grid, axis=0, return_index=True)[1]
-
-
-def as_svg(draw: Callable[[Figure], object], height: float) -> str:
-    """Draw without pyplot and in matplotlib's default style, whatever the caller has set."""
-    with mpl.rc_context(), warnings.catch_warnings():
-        mpl.rcdefaults()
-        mpl.rcParams.update(_REPORT_STYLE)
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, file = Figure(figsize=(WIDTH, height), layout="constrained"), io.StringIO()
-        draw(figure)
-        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
-    svg = file.getvalue()
-    # Matplotlib lists a dozen fallback fonts on every text, and six decimals on every point.
-    svg = re.sub(r"'DejaVu Sans', [^;\"]*?sans-serif", "'DejaVu Sans', Verdana, sans-serif", svg[svg.index("<svg") :])
-    return re.sub(r' (d|x|y)="[^"<>]*"(?=[^<>]*>)', lambda found: re.sub(r"(\.\d\d)\d+", r"\1", found[0]), svg)

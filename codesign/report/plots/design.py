@@ -53,8 +53,9 @@ def _shares(
     for part in parts.columns:
         widths, colour = shares[part].to_numpy(), colours.get(part, canvas.GREY)
         ax.barh(rows, widths, 0.72, left, color=colour, edgecolor="white", linewidth=0.5, label=names[part])
-        style: dict[str, Any] = {"color": "white" if colour in (canvas.BLUE, canvas.GREEN) else canvas.INK}
-        for row in rows[widths >= 0.07]:
+        dark = colour in (canvas.BLUE, canvas.GREEN, canvas.INK)
+        style: dict[str, Any] = {"color": "white" if dark else canvas.INK}
+        for row in rows[widths >= 0.07 / canvas.room(ax) ** 1.5]:
             middle = left[row] + widths[row] / 2
             ax.text(middle, row, f"{widths[row]:.0%}", ha="center", va="center", size="small", in_layout=False, **style)
         left = left + widths
@@ -73,7 +74,8 @@ def plot_timeline(study: Study, trial: Trial, workload: str, ax: Axes | None = N
     layers = layers[layers["cycles"] > 0]
     ax = canvas.prepared(ax, None)
     ends = np.cumsum([0, *layers["cycles"]], dtype=float)
-    edges = ends if len(layers) <= SLICES else np.linspace(0, ends[-1], SLICES + 1)
+    slices = round(SLICES * canvas.room(ax))
+    edges = ends if len(layers) <= slices else np.linspace(0, ends[-1], slices + 1)
     seconds, bottom = edges / (study.arch(trial).clock_mhz * 1e6), np.zeros(len(edges) - 1)
     for part in TIMES:
         top = bottom + np.diff(np.interp(edges, ends, np.cumsum([0, *layers[part]], dtype=float))) / np.diff(edges)

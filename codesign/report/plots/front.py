@@ -130,7 +130,11 @@ def plot_key(study: Study, key: str, ax: Axes | None = None) -> Axes:
 def plot_area(study: Study, ax: Axes | None = None) -> Axes:
     chosen = study.recommend().trial
     ax = canvas.prepared(ax, "y")
-    trials = spaced(sorted(own_front(study, chosen), key=lambda trial: trial.metrics[AREA]), BARS, chosen)
+    trials = spaced(
+        sorted(own_front(study, chosen), key=lambda trial: trial.metrics[AREA]),
+        max(round(BARS * canvas.room(ax)), 3),
+        chosen,
+    )
     bottom = np.zeros(len(trials))
     others = itertools.cycle(canvas.OTHER_PARTS)
     for part in dict.fromkeys(part for trial in trials for part in trial.area_breakdown):
@@ -151,7 +155,8 @@ def plot_estimates(study: Study, ax: Axes | None = None) -> Axes:
     ax, runs = canvas.prepared(ax), estimate_errors(study)
     if runs.empty:
         raise CodesignError(f"Study {study.name} has simulated no design. Widen the space or the constraints.")
-    runs = runs.iloc[canvas.thinned(np.column_stack([np.log(runs["cycles"]), runs["error"]]))]
+    points = np.column_stack([np.log(runs["cycles"]), runs["error"]])
+    runs = runs.iloc[canvas.thinned(points, round(canvas.CELLS * canvas.room(ax)))]
     groups = [(name, runs[runs["workload"] == name]) for name in study.spec.weights]
     for index, (name, own) in enumerate(groups if len(groups) <= 6 else [("All workloads", runs)]):
         style = {"markersize": 3.5, "alpha": 0.75, "markeredgewidth": 0, **canvas.series_style(index)}

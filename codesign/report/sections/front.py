@@ -16,8 +16,8 @@ from codesign.explore.trial import Trial
 from codesign.report.document import Block, Picture, Table, heading
 from codesign.report.explorer import explorer_data
 from codesign.report.formats import caveat, error_text, fronts, own_front
+from codesign.report.pictures import as_svg, picture
 from codesign.report.plots import front as front_plots
-from codesign.report.plots.canvas import as_svg
 from codesign.report.wording import capital, name_of, number, scale, setting, settings, share, spaced, unit_of
 
 if TYPE_CHECKING:
@@ -26,35 +26,35 @@ if TYPE_CHECKING:
 ROWS, FEWEST_ROWS = 24, 6
 FOLDED_ROWS = 500
 PANELS = 12
+PANEL_WIDTH, PANEL_HEIGHT = 2.4, 1.65  # inches
 
 
 def blocks(study: Study) -> Iterator[Block]:
     if not any(trial.simulated for trial in study.designs):
         return
-    yield picture(study, interactive=True)
+    yield overview(study, interactive=True)
     if not study.front:
         return
     stability = study.stability() if any(goal.metric == AREA for goal in study.objectives) else None
     yield from tables(study, ROWS, stability)
+    most = _rows_each(study, FOLDED_ROWS)
     for front in fronts(study).values():
         if len(front) > _rows_each(study, ROWS):
-            title = f"{min(len(front), FOLDED_ROWS)} designs on the front" + _of_format(study, front[0])
-            yield replace(_table(study, front, FOLDED_ROWS, stability), title=title, printed=0)
+            title = f"{min(len(front), most)} designs on the front" + _of_format(study, front[0])
+            yield replace(_table(study, front, most, stability), title=title, printed=0)
     chosen = study.recommend().trial
     own, which = own_front(study, chosen), _of_format(study, chosen)
     keys = [axis.key for axis in study.spec.space.axes if len(axis.values) > 1 and not sets_format(axis.keys)][:PANELS]
     if keys and len(own) > 1:
         yield heading(f"Each key along the front{which}")
-        rows = -(-len(keys) // 3)
-        svg = as_svg(lambda figure: _draw_keys(study, figure, keys, rows), 1.65 * rows)
-        yield Picture(svg, "A dot is a design on the front, and the ring is the recommended one.")
+        caption = "A dot is a design on the front, and the ring is the recommended one."
+        yield picture(lambda figure: _draw_keys(study, figure, keys), PANEL_HEIGHT, caption)
     yield heading("Where the area goes")
-    svg = as_svg(lambda figure: front_plots.plot_area(study, figure.subplots()), 2.7)
-    some = "Designs" if len(own) <= front_plots.BARS else f"{front_plots.BARS} of the designs"
-    yield Picture(svg, f"{some} on the front{which}, by part. The recommended one has its number in bold.")
+    caption = f"Designs along the front{which}, by part. The recommended one has its number in bold."
+    yield picture(lambda figure: front_plots.plot_area(study, figure.subplots()), 2.7, caption)
 
 
-def picture(study: Study, interactive: bool) -> Picture:
+def overview(study: Study, interactive: bool) -> Picture:
     caption = "Each point is a compiled and simulated design."
     if study.front and compares_formats(study.spec):
         caption += " Each number format has its own front"
@@ -64,7 +64,7 @@ def picture(study: Study, interactive: bool) -> Picture:
     elif study.front:
         caption += " No other feasible design beats one on the front in every objective."
     svg = as_svg(lambda figure: front_plots.plot_front(study, figure.subplots()), 3.8)
-    return Picture(svg, caption, explorer_data(study) if interactive else None)
+    return Picture(svg, caption, explorer=explorer_data(study) if interactive else None)
 
 
 def tables(study: Study, most: int, stability: pd.Series | None = None) -> Iterator[Block]:
@@ -112,6 +112,8 @@ def _table(study: Study, front: list[Trial], most: int, stability: pd.Series | N
     return Table(list(columns), rows, ">" * len(columns), " ".join(remarks), marked)
 
 
-def _draw_keys(study: Study, figure: Figure, keys: list[str], rows: int) -> None:
+def _draw_keys(study: Study, figure: Figure, keys: list[str]) -> None:
+    rows = -(-len(keys) // round(figure.get_figwidth() / PANEL_WIDTH))
+    figure.set_figheight(rows * PANEL_HEIGHT)
     for index, key in enumerate(keys):
         front_plots.plot_key(study, key, figure.add_subplot(rows, -(-len(keys) // rows), index + 1))

@@ -10,8 +10,8 @@ import numpy as np
 from codesign.arch.stability import varied_areas
 from codesign.explore.metrics import AREA
 from codesign.explore.trust import RIVALS, SPREAD, estimate_errors, rejections
-from codesign.report.document import Block, Items, Picture, Table, Text, heading
-from codesign.report.plots.canvas import as_svg
+from codesign.report.document import Block, Items, Table, Text, heading
+from codesign.report.pictures import picture
 from codesign.report.plots.front import plot_estimates
 from codesign.report.sections import values
 from codesign.report.wording import (
@@ -37,8 +37,8 @@ def blocks(study: Study) -> Iterator[Block]:
     yield Text(_coverage(study))
     if len(runs := estimate_errors(study)):
         yield heading("Estimated against simulated")
-        svg = as_svg(lambda figure: plot_estimates(study, figure.subplots()), 2.4)
-        yield Picture(svg, "A point is one workload on one design. The front is made of simulated figures only.")
+        caption = "A point is one workload on one design. The front is made of simulated figures only."
+        yield picture(lambda figure: plot_estimates(study, figure.subplots()), 2.4, caption)
         errors = runs["error"].abs()
         yield Text(
             f"Over {counted(len(runs), 'run')}, the analytical estimate differs from the simulation by "

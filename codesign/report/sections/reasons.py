@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from codesign.arch import Arch
 from codesign.errors import CodesignError
 from codesign.explore.trial import Trial
-from codesign.report.document import Block, Picture, Table, Text, heading
+from codesign.report.document import Block, Table, Text, heading
+from codesign.report.pictures import picture
 from codesign.report.plots import design as design_plots
-from codesign.report.plots.canvas import as_svg
 from codesign.report.wording import NONE, TIME_NAMES, amount, listed, number, quantity, share, shortened
 from codesign.result import TIMES
 
@@ -49,37 +49,37 @@ def findings(study: Study, trial: Trial) -> Iterator[str]:
 def blocks(study: Study, trial: Trial) -> Iterator[Block]:
     yield _workloads(study, trial)
     height = min(1.1 + 0.19 * len(study.workloads), 9)
+    caption = (
+        "The units overlap, so each cycle is counted once, for the first of matrix, vector and DMA that is busy. In "
+        "waiting, none is. The parts add up to the latency."
+    )
     try:
-        svg = as_svg(lambda figure: design_plots.plot_time_split(study, trial, figure.subplots()), height)
+        split = picture(lambda figure: design_plots.plot_time_split(study, trial, figure.subplots()), height, caption)
     except CodesignError:
         layers = {}
         yield Text("The folder lacks this design's time by layer. Run the sweep again to restore it.")
     else:
         layers = {name: study.layers(trial, name) for name in study.spec.weights}
         yield heading("Where the time goes")
-        yield Picture(
-            svg,
-            "The units overlap, so each cycle is counted once, for the first of matrix, vector and DMA that is busy. "
-            "In waiting, none is. The parts add up to the latency.",
-        )
+        yield split
         heaviest = sorted(study.spec.weights, key=lambda name: -study.spec.weights[name])[:TIMELINES]
-        svg = as_svg(lambda figure: _draw_timelines(study, trial, figure, heaviest), 0.3 + 1.15 * len(heaviest))
         which = f"The {TIMELINES} workloads of most weight. " if len(layers) > TIMELINES else ""
-        yield Picture(svg, f"{which}A timeline: each layer is as wide as it takes, and is split in the same way.")
+        caption = f"{which}A timeline: each layer is as wide as it takes, and is split in the same way."
+        yield picture(
+            lambda figure: _draw_timelines(study, trial, figure, heaviest), 0.3 + 1.15 * len(heaviest), caption
+        )
     yield heading("Roofline")
-    svg = as_svg(
-        lambda figure: design_plots.plot_roofline(study, trial, figure.subplots()), max(3, min(height * 0.8, 4.2))
-    )
     caption = "The roof is the arrays' peak and the sustained DRAM bandwidth. A large marker is a whole run."
     if layers and len(layers) <= 6:
         caption += (
             f" A small one is a layer that takes {design_plots.ROOFLINE_SHARE:.0%} of it or more; it can pass the roof "
             "if part of its work overlaps the layer before it, or is padding."
         )
-    yield Picture(svg, caption)
+    tall = max(3, min(height * 0.8, 4.2))
+    yield picture(lambda figure: design_plots.plot_roofline(study, trial, figure.subplots()), tall, caption)
     yield heading("Where the energy goes")
-    svg = as_svg(lambda figure: design_plots.plot_energy(study, trial, figure.subplots()), height)
-    yield Picture(svg, "The energy of one run, DRAM included.")
+    caption = "The energy of one run, DRAM included."
+    yield picture(lambda figure: design_plots.plot_energy(study, trial, figure.subplots()), height, caption)
     if layers:
         yield heading("The slowest layers")
         printed = PRINTED_ROWS if len(layers) <= 6 else 3

@@ -57,8 +57,8 @@ def blocks(study: Study, steps: pd.DataFrame) -> Iterator[Block]:
     if compares_formats(study.spec):
         yield heading("The other number formats")
         yield Text(
-            "Formats are compared by the study's objectives alone. To keep to an error, ask "
-            f"study.best(max_quantization_error=...). {caveat(study)}".rstrip()
+            "Formats are compared by the study's objectives alone. To keep within an error, give "
+            f"max_quantization_error to study.best(). {caveat(study)}".rstrip()
         )
         if others := choices.other_formats(study):
             yield Items(others)

@@ -31,7 +31,7 @@
   let aligns = it.align.clusters()
   // Figures keep their width; the longest column of text takes what is left.
   let lengths = range(aligns.len()).map(x => if aligns.at(x) == "<" { calc.max(0, ..it.rows.map(row => row.at(x).len())) } else { -1 })
-  let widest = lengths.position(length => length == calc.max(..lengths))
+  let widest = if aligns.len() == 2 { 1 } else { lengths.position(length => length == calc.max(..lengths)) }
   table(
     columns: range(aligns.len()).map(x => if x == widest and tight { 1fr } else { auto }),
     align: (x, y) => (if aligns.at(x) == "<" { left } else { right }) + (if y == 0 { bottom } else { top }),
