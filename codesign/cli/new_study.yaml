@@ -23,3 +23,4 @@ objectives: [area_mm2, throughput_per_s]    # up to four; also latency_s, energy
 sampler: guided                   # or nsga2, tpe, random, grid
 trials: 60                        # designs to simulate; raise it and run again to extend the study
 seed: 0                           # the same seed gives the same study, whatever the number of jobs
+verify: false                     # true: run the front's programs, and check their values
