@@ -121,8 +121,6 @@ def onnxruntime(model, samples, names=None, optimised=False):
     options.log_severity_level = 3
     if not optimised:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Otherwise its uint8 products saturate at 16 bits on processors without VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     model = copy.deepcopy(model)
     if names:
         model.graph.ClearField("output")
@@ -194,15 +192,14 @@ class MiniLM:
 
     def __init__(self, calibration=32, trials=16):
         from huggingface_hub import hf_hub_download
-        from tokenizers import Tokenizer
+        from tokenizers import Padding, Tokenizer, Truncation
 
         name = "Xenova/all-MiniLM-L6-v2"
         self.net = cd.load_workload(
             hf_hub_download(name, "onnx/model.onnx"), dims={"batch_size": 1, "sequence_length": self.TOKENS}
         )
         tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
-        tokenizer.enable_truncation(self.TOKENS)
-        tokenizer.enable_padding(length=self.TOKENS)
+        tokenizer.truncation, tokenizer.padding = Truncation(max_length=self.TOKENS), Padding(length=self.TOKENS)
         prose = " ".join(" ".join(topics.values()).split())
         sentences = list(dict.fromkeys(re.findall(r"(?<=\. )[A-Z][a-z]* [A-Za-z ,-]{40,150}\.", prose)))
         chosen = np.random.default_rng(0).choice(sentences, calibration + trials, replace=False)
@@ -212,7 +209,7 @@ class MiniLM:
                 "attention_mask": np.array([e.attention_mask]),
                 "token_type_ids": np.array([e.type_ids]),
             }
-            for e in tokenizer.encode_batch(chosen.tolist())
+            for e in tokenizer.compile().encode_batch(chosen.tolist())
         ]
         self.calibration, self.trials = samples[:calibration], samples[calibration:]
         self.expected = [self._embedding(self.net.reference(sample), sample) for sample in self.trials]
