@@ -16,7 +16,7 @@ from codesign.sim.ports import checked_inputs
 def calibrate(
     graph: Graph, tensors: Mapping[str, Node], samples: Iterable[Mapping[str, np.ndarray]], supplied: Supplied
 ) -> dict[str, np.ndarray]:
-    """The largest finite magnitude that each tensor takes in fp32."""
+    """The largest finite magnitude that each tensor takes in fp32, at each position of its last axis."""
     samples = list(samples) if isinstance(samples, Iterable) and not isinstance(samples, Mapping) else []
     if not samples:
         raise CodesignError("calibration is a list of one or more sample inputs, each a dict of arrays by input name.")
@@ -27,5 +27,6 @@ def calibrate(
         known = {**supplied, **sample}  # a sample may bring weights that the model lacks, as for `run`
         given = {port.node: arrays[name] for name, port in graph.inputs.items()}
         for name, value in zip(tensors, evaluate_nodes(list(tensors.values()), given, known), strict=True):
-            largest[name] = np.maximum(largest[name], np.abs(value).max(where=np.isfinite(value), initial=0))
+            own = np.abs(value).max(axis=tuple(range(value.ndim - 1)), where=np.isfinite(value), initial=0)
+            largest[name] = np.maximum(largest[name], own)
     return largest

@@ -1,4 +1,4 @@
-"""Quantised models against their own runtimes, and MiniLM against its fp32 self. `benchmarks/accuracy.py` prints these."""
+"""Quantised models against their own runtimes, and MiniLM against its fp32 self, for tests and benchmarks."""
 
 import copy
 import logging

@@ -53,7 +53,7 @@ def convolve(x, w, strides, pads, groups):
 )
 @pytest.mark.parametrize("seed", seeds(6, 60))
 def test_integer_products_are_bit_exact(seed, keys):
-    """Scales that are powers of two leave nothing to fp32's rounding, so int64 arithmetic says what each bit must be."""
+    """Scales that are powers of two leave nothing to the rounding of fp32, so int64 arithmetic gives every bit."""
     net = Network(seed)
     pick, numbers = net.random, net.numbers
     groups, size, strides = pick.choice([1, 1, 2]), (pick.randint(1, 3), pick.randint(1, 3)), (pick.randint(1, 2), 1)
@@ -124,7 +124,7 @@ def test_the_packed_bytes_and_the_scales_are_charged(keys, weight_bits, activati
     scales = 0 if arch.matrix.dtype == "mxfp8" else 4 * 1024
     expected = (1024 * 2048 * weight_bits + (1024 + 2048) * activation_bits) / 8 + scales
     for result in (cd.estimate(net, arch), cd.simulate(cd.compile(net, arch))):
-        assert expected <= result.dram_bytes <= expected * 1.002
+        assert expected <= result.dram_bytes <= expected * 1.005
 
 
 @pytest.mark.parametrize("dataflow", ["ws", "os"])

@@ -93,5 +93,7 @@ class Measurements:
         if kind == "check":
             return trial.record.values  # as it was first swept, so that a wider space finds it again
         base = self._spec.base_values
-        options = {key: value for key, value in trial.values.items() if key.startswith(COMPILER)}
+        options = {
+            key: value for key, value in trial.values.items() if key.startswith((COMPILER, "vector.operations."))
+        }
         return {"format": trial.format} | {key: value for key, value in options.items() if value != base.get(key)}

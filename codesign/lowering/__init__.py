@@ -87,7 +87,7 @@ def lower(
         copies[copy.node].append(copy)
 
     def bind(port: Port, place: Place) -> Binding:
-        buffer, view, scale, zero = memory.tensor(*place, port.node)
+        buffer, view, scale, zero, _ = memory.tensor(*place, port.node)
         return Binding(buffer, view.offset, view.shape, view.strides, port.dtype, scale, zero)
 
     inputs = {

@@ -19,7 +19,7 @@ from codesign.lowering.constants import Constant, Packing, Stored
 from codesign.lowering.formats import block_of, depth_axis, elements_of, stored_as, weight_depth
 from codesign.lowering.fusion import Fused
 from codesign.lowering.layout import Copy
-from codesign.lowering.scaling import Dims, Offset, Operands, Root, Scaler, less_zero, times
+from codesign.lowering.scaling import Dims, Fixed, Operands, Root, Scaler, less_zero, scale_of, times
 from codesign.lowering.storage import Memory
 from codesign.lowering.strides import Strided, seen
 
@@ -61,7 +61,7 @@ def build_host(node: Node, memory: Memory) -> Kernel:
     def compute(supplied: Supplied, *buffers: np.ndarray) -> tuple[np.ndarray, bool]:
         arrays = [
             np.array((seen(flat, view) - zero) * (scale.value(supplied) if scale else 1)).astype(DTYPES[x.kind])
-            for x, (_, view, scale, zero), flat in zip(node.inputs, sources, buffers, strict=True)
+            for x, (_, view, scale, zero, _), flat in zip(node.inputs, sources, buffers, strict=True)
         ]
         value = np.asarray(op.function(*arrays))
         if target.scale and not op.ragged:
@@ -186,7 +186,9 @@ class _Builder:
         types, add = self.memory.types, self.operands.add
         left, weights = self._read(a, types.wide if types.is_wide(node) else elements_of(types.array)), None
         if self.memory.is_constant(b):
-            weights = self.memory.constant((self.sink, b, True), self._packing(node, order, channel[0]))
+            factor = left.scale if math.prod(left.scale_shape) > 1 else None
+            weights = self.memory.constant((self.sink, b, True), self._packing(node, order, channel[0]), factor)
+            left = left._replace(scale=None) if factor else left
         right = weights.stored if weights else self._read(b)
         dims = [left_dims(left.view), right_dims(right.view)]
         if weights and weights.side:
@@ -205,9 +207,12 @@ class _Builder:
         elif weights and weights.side:
             w *= add(weights.side, right_dims(weights.side.view))
         self.term, self.reducer, self.macs = x * w, "add", node.macs
-        by_channel = weights and right.scale and right.view.strides[channel[0]]
+        scale = scale_of(right)
+        if weights and scale:
+            count = scale.shape[channel[0]]
+            scale = scale._replace(shape=tuple(count if a == channel[1] else 1 for a in range(len(node.shape))))
         offset = _less_weighted_zero(node, left, weights) if weights and left.zero else None
-        self.root = Root(REDUCED, times(left.scale, right.scale), channel[1] if by_channel else None, offset)
+        self.root = Root(REDUCED, times(scale_of(left), scale), offset)
 
     def pool(self, node: Node) -> None:
         assert isinstance(node.op, ops.Pool)
@@ -231,15 +236,20 @@ class _Builder:
     def _fold(self, x: Stored, dims: list[Dim]) -> None:
         """Of stored numbers, whose scale and zero point can wait for the result."""
         count = math.prod(self.extents[self.parallel :]) if self.reducer == "add" else 1
-        self.term, self.root = self.operands.add(x, dims), Root(REDUCED, x.scale, None, less_zero(x, count))
+        self.term, self.root = self.operands.add(x, dims), Root(REDUCED, scale_of(x), less_zero(x, count))
 
     def gather(self, node: Node) -> None:
         assert isinstance(node.op, ops.Gather)
-        table, indices = self._read(node.inputs[0], elements_of(self.memory.types.weight)), self._read(node.inputs[1])
-        axis, view = node.op.axis, table.view
+        axis, last = node.op.axis, len(node.shape) - 1
+        if self.memory.is_constant(node.inputs[0]):
+            packing = Packing(elements_of(self.memory.types.weight), channel=last if axis < last else None)
+            table = self.memory.constant((self.sink, node.inputs[0], True), packing).stored
+        else:
+            table = self._read(node.inputs[0])
+        indices, view = self._read(node.inputs[1]), table.view
         others = [d for d in _plain(view, range(len(view.shape))) if d.axis != axis]
         raw = self.operands.add(table, [*others, Dim(view.strides[axis], view.shape[axis], axis, "indexed")])
-        self.kind, self.root = "gather", Root(raw, table.scale, None, less_zero(table))
+        self.kind, self.root = "gather", Root(raw, scale_of(table), less_zero(table))
         self.operands.add(indices, _plain(indices.view, (axis,)))
 
     def pad(self, node: Node) -> None:
@@ -248,7 +258,7 @@ class _Builder:
         padded = [a for a, n in enumerate(x.view.shape) if n != node.shape[a]]
         dims = [d for d in _plain(x.view, range(len(node.shape))) if d.axis not in padded]
         dims += [Dim(x.view.strides[a], x.view.shape[a], a, "window", before=node.op.before[a]) for a in padded]
-        self.root = Root(self.operands.add(x, dims), x.scale, None, less_zero(x))
+        self.root = Root(self.operands.add(x, dims), scale_of(x), less_zero(x))
 
     def _on_sink(self, view: Strided) -> list[Dim]:
         return _plain(self.on_axes(view), range(self.parallel))
@@ -274,7 +284,7 @@ class _Builder:
         )
 
 
-def _less_weighted_zero(product: Node, left: Stored, weights: Constant) -> Offset:
+def _less_weighted_zero(product: Node, left: Stored, weights: Constant) -> Fixed:
     """What the zero point of the left operand adds to each sum, taken away. Padding reads as that zero point too."""
     whole, strides = product.inputs[1].shape, weights.stored.view.strides
     is_conv, limit = isinstance(product.op, ops.Conv), 2 ** (BITS[weights.packing.type] - 1)
@@ -288,4 +298,4 @@ def _less_weighted_zero(product: Node, left: Stored, weights: Constant) -> Offse
 
     assert weights.stored.scale and left.scale
     data = Derived(offset, (weights.numbers, weights.stored.scale, left.scale))
-    return Offset(data, (1, own[0], 1, 1) if is_conv else own)
+    return Fixed(data, (1, own[0], 1, 1) if is_conv else own)

@@ -21,8 +21,9 @@ class Stored(NamedTuple):
 
     buffer: Buffer
     view: Strided
-    scale: Data | None = None  # one number, or one for each channel of a weight
+    scale: Data | None = None
     zero: int = 0
+    scale_shape: tuple[int, ...] = ()  # where there is one for each channel
 
 
 class Packing(NamedTuple):
@@ -42,27 +43,29 @@ class Constant(NamedTuple):
     packing: Packing
     numbers: Data  # before their rounding, in the tensor's own order of axes, with size 1 where it is broadcast
     side: Stored | None = None  # the blocks' scales, or the groups' masks
+    factor: Data | None = None  # along the depth: the scales of the other operand's channels, which it has taken in
 
 
 class Constants:
     def __init__(self) -> None:
-        self._made: dict[tuple[Data, Strided, Packing, bool], Constant] = {}
+        self._made: dict[tuple[Data, Strided, Packing, bool, Data | None], Constant] = {}
         self._numbers = count()
 
     def buffer(self, data: Data, size: int, type: Storage = "fp32") -> Buffer:
         return Buffer(f"c{next(self._numbers)}", size, type, "constant", data)
 
-    def pack(self, data: Data, view: Strided, packing: Packing, scaled: bool) -> Constant:
+    def pack(self, data: Data, view: Strided, packing: Packing, scaled: bool, factor: Data | None) -> Constant:
         """Just the elements in view."""
-        key = (data, view, packing, scaled)
+        key = (data, view, packing, scaled, factor)
         if key not in self._made:
             self._made[key] = self._pack(*key)
         return self._made[key]
 
-    def _pack(self, data: Data, view: Strided, packing: Packing, scaled: bool) -> Constant:
+    def _pack(self, data: Data, view: Strided, packing: Packing, scaled: bool, factor: Data | None) -> Constant:
         type, order, channel, depth, block, kept, group = packing
         shape = tuple(n if stride else 1 for n, stride in zip(view.shape, view.strides, strict=True))
         numbers: Data = Derived(partial(seen, view=view._replace(shape=shape)), (data,))
+        numbers = Derived(lambda x, by: x * by[:, None], (numbers, factor)) if factor else numbers
         scale = side = None
 
         def laid_out(values: Data, type: Storage, shrink: int = 1, packs: int = 1) -> Stored:
@@ -87,7 +90,8 @@ class Constants:
             stored = laid_out(Derived(partial(_kept, axis=depth, group=group), (numbers, mask)), type, group, kept)
         else:
             stored = laid_out(numbers, type)
-        return Constant(stored._replace(scale=scale), packing, numbers, side)
+        channels = tuple(n if a == channel else 1 for a, n in enumerate(shape))
+        return Constant(stored._replace(scale=scale, scale_shape=channels), packing, numbers, side, factor)
 
 
 def scale_for(largest: np.ndarray, type: str) -> np.ndarray:
@@ -101,6 +105,10 @@ def _scale(values: np.ndarray, channel: int | None, type: str) -> np.ndarray:
     )
     largest = np.abs(rows).max(axis=1, where=np.isfinite(rows), initial=0)
     scale, limit = scale_for(largest, type), 2 ** (BITS[type] - 1)
+    if type == "int4":  # so few steps do better if the rare large weights are cut off
+        tried = scale * np.linspace(1, 0.3, 8, dtype=np.float32)[:, None]
+        errors = [np.square(np.clip(np.rint(rows / s[:, None]), -8, 7) * s[:, None] - rows).sum(axis=1) for s in tried]
+        scale = tried[np.nan_to_num(errors).argmin(axis=0), np.arange(len(rows))]
     left = np.flatnonzero(largest)
     for steps in (limit - 1, limit, *range(limit - 2, 0, -1)) if type.startswith("int") else ():
         found = left

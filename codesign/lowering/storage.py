@@ -1,13 +1,11 @@
 """The buffer, element type and scale of every stored tensor.
 
-Activations are stored in the array's type, and weights in theirs. Two kinds of tensor stay wider, because a narrow
-type would ruin them: statistics and other small tensors that are only broadcast, in fp32; and the scores that a
-softmax reads, in fp16. A narrow tensor has the steps that its model gave it, or else a symmetric scale.
+Activations are stored in the array's type, and weights in theirs, but for what precision.py says. A narrow tensor has
+the steps that its model gave it, or else a symmetric scale that calibration finds.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -16,11 +14,12 @@ from codesign.ir import ops
 from codesign.ir.constant import Data, Derived, Literal, Missing
 from codesign.ir.graph import Graph, Node
 from codesign.ir.kernel import Buffer
-from codesign.ir.types import BITS, Format, Storage
+from codesign.ir.types import Format, Storage
 from codesign.lowering.constants import Constant, Constants, Packing, Stored, scale_for
-from codesign.lowering.formats import LARGEST, Types, base, elements_of, stored_as
+from codesign.lowering.formats import LARGEST, Types, elements_of, stored_as
 from codesign.lowering.fusion import Fused
 from codesign.lowering.layout import Layout
+from codesign.lowering.precision import scaled_by_channel, wide_tensors
 from codesign.lowering.strides import Strided
 
 UNCALIBRATED = (
@@ -41,39 +40,9 @@ class Memory:
         self.constants = Constants()
         self.uses: dict[Use, Constant] = {}
         self._outputs = {place.store: name for name, place in layout.outputs.items()}
-        self._wide = self._wide_tensors(graph, fused)
+        self._wide = wide_tensors(graph, fused, layout, types)
+        self._by_channel = scaled_by_channel(graph, fused, layout, types)
         self._buffers: dict[Node, tuple[Buffer, Data | None]] = {}
-
-    def _wide_tensors(self, graph: Graph, fused: dict[Node, Fused]) -> dict[Node, Storage]:
-        places = self.layout.places
-        readers: dict[Node, list[tuple[Node, Fused | None]]] = defaultdict(list)
-        for kernel in fused.values():
-            for x in kernel.reads:
-                readers[places[x].store].append((x, kernel))
-        for node in graph.nodes:
-            if node in places and node not in fused and not isinstance(node.op, ops.View):
-                for x in node.inputs:
-                    readers[places[x].store].append((x, None))
-        wide: dict[Node, Storage] = {}
-
-        def only_broadcasts(x: Node, kernel: Fused | None) -> bool:
-            if kernel is None or (kernel.root and not kernel.term and x in kernel.root.inputs):
-                return False
-            points = kernel.root.inputs[0].size if kernel.root and x in kernel.term_leaves else kernel.sink.size
-            return base(x).size < points or wide.get(kernel.sink) == "fp32"
-
-        for sink, kernel in reversed(fused.items()):
-            uses = readers[sink]
-            if places[sink].store is not sink or sink in self._outputs or not uses:
-                continue
-            if kernel.root and isinstance(kernel.root.op, ops.Conv | ops.MatMul):
-                softmax = any(k and k.term and any(e.op == "exp" for e in k.term.walk()) for _, k in uses)
-                multiplied = any(k and k.root and not k.term and x in k.root.inputs for x, k in uses)
-                if softmax and not multiplied and BITS[self.types.activation] < 16:
-                    wide[sink] = "fp16"
-            elif all(only_broadcasts(x, k) for x, k in uses):
-                wide[sink] = "fp32"
-        return wide
 
     def is_constant(self, node: Node) -> bool:
         return isinstance(self.layout.places[node].store.op, ops.Constant)
@@ -85,14 +54,15 @@ class Memory:
         buffer, scale = self._buffers[store]
         if steps := (node and stored_as(node).steps) or stored_as(store).steps:
             return Stored(buffer, view, Literal(np.array(steps.scale, np.float32)), steps.zero)
-        return Stored(buffer, view, scale)
+        by_channel = scale and store in self._by_channel
+        return Stored(buffer, view, scale, 0, (*[1] * (len(view.shape) - 1), view.shape[-1]) if by_channel else ())
 
     def _allocate(self, store: Node) -> tuple[Buffer, Data | None]:
         name, scale, format = f"t{len(self._buffers)}", None, self._format(store)
         if store.kind == "float" and format in LARGEST and not stored_as(store).steps:
             largest = Missing(f"range of {name}", UNCALIBRATED.format(type=format))
             self.ranges[largest.name] = store
-            scale = Derived(partial(scale_for, type=format), (largest,))
+            scale = Derived(partial(_scales, type=format, by_channel=store in self._by_channel), (largest,))
         if isinstance(store.op, ops.Input):
             return Buffer(name, store.size, elements_of(format), "input"), scale
         return Buffer(name, store.size, elements_of(format), "output" if store in self._outputs else "temporary"), scale
@@ -110,17 +80,25 @@ class Memory:
     def activation(self, node: Node) -> Stored:
         return self.tensor(*self.layout.places[node], node)
 
-    def constant(self, use: Use, packing: Packing) -> Constant:
+    def constant(self, use: Use, packing: Packing, factor: Data | None = None) -> Constant:
         node = use[1]
         store, view = self.layout.places[node]
         assert isinstance(store.op, ops.Constant)
         packing = packing if node.kind == "float" else packing._replace(type=_whole_type(node))
-        self.uses[use] = self.constants.pack(store.op.data, view, packing, node.kind == "float")
+        self.uses[use] = self.constants.pack(store.op.data, view, packing, node.kind == "float", factor)
         return self.uses[use]
 
     def read(self, use: Use, type: Storage = "fp32") -> Stored:
         """Any node. A constant float is stored as `type`."""
         return self.constant(use, Packing(type)).stored if self.is_constant(use[1]) else self.activation(use[1])
+
+
+def _scales(largest: np.ndarray, type: str, by_channel: bool) -> np.ndarray:
+    """From each channel's largest magnitude. Going halfway to the tensor's shares the difficulty with the weights, as
+    SmoothQuant does (Xiao et al., 2023), and leaves room for what calibration did not see.
+    """
+    whole = largest.max()
+    return scale_for(np.sqrt(np.maximum(largest, whole / 256)) * np.sqrt(whole) if by_channel else whole, type)
 
 
 def _whole_type(node: Node) -> Storage:

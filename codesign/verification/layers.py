@@ -37,7 +37,7 @@ def compare_layers(reference: Reference, buffers: Mapping[Buffer, np.ndarray]) -
     worst, unseen = Comparison(), None
     tensors = reference.kernels.tensors
     for layer in reference.layers:
-        buffer, view, scale, _ = tensors[layer]
+        buffer, view, scale = tensors[layer][:3]
         value = reference.exact(layer)
         if is_ragged(layer):
             reference.values[layer] = value

@@ -93,12 +93,12 @@ class Reference:
 
     def stored(self, layer: Node, value: np.ndarray) -> np.ndarray:
         """The numbers that the memory would hold."""
-        buffer, _, scale, zero = self.kernels.tensors[layer]
+        buffer, _, scale, zero, _ = self.kernels.tensors[layer]
         numbers = np.asarray(value).astype(np.float64) / (scale.value(self.supplied) if scale else 1)
         return rounded(np.rint(numbers) + zero if zero else numbers, buffer.type)
 
     def real(self, layer: Node, numbers: np.ndarray) -> np.ndarray:
-        _, _, scale, zero = self.kernels.tensors[layer]
+        _, _, scale, zero, _ = self.kernels.tensors[layer]
         return np.asarray((numbers - zero) * scale.value(self.supplied) if scale else numbers).astype(
             DTYPES[layer.kind]
         )
@@ -108,6 +108,8 @@ class Reference:
         type, _, _, depth, block, kept, group = constant.packing
         if type in ("fp32", "int32") and not group:
             return value
+        factor = constant.factor.value(self.supplied)[:, None] if constant.factor else np.float32(1)
+        value = value * factor
         if group:
             sizes = np.abs(np.moveaxis(value, depth, -1))
             rank = np.argsort(np.argsort(-sizes.reshape(-1, group), kind="stable"), kind="stable")
@@ -116,7 +118,7 @@ class Reference:
         if block:
             largest = np.maximum.reduceat(np.abs(value), np.arange(0, value.shape[depth], block), axis=depth)
             scale = np.repeat(rounded(largest / 256.0, "e8m0"), block, axis=depth)
-        return (rounded(value / scale, type) * scale).astype(DTYPES[node.kind])
+        return (rounded(value / scale, type) * scale / factor).astype(DTYPES[node.kind])
 
 
 def is_ragged(node: Node) -> bool:
