@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from codesign.arch import Arch, Vector
+from codesign.arch import Arch
 from codesign.calibration import calibrate
 from codesign.codegen.link import link
-from codesign.errors import CodesignError, CodesignWarning
+from codesign.errors import CodesignError
+from codesign.extensions import operations_of, warn_of_unused
 from codesign.frontend import Workload, load_workload
 from codesign.ir.constant import NOTHING, Supplied
-from codesign.ir.expr import Custom
 from codesign.ir.graph import Graph
-from codesign.ir.matching import expression
 from codesign.ir.types import Format
-from codesign.isa.operations import CUSTOM
 from codesign.isa.program import Program
-from codesign.isa.routine import OPCODE
 from codesign.lowering import Kernels, Types, lower
-from codesign.lowering.operations import Operations
 from codesign.mapping.options import Options
 from codesign.mapping.plan import Plan
 from codesign.mapping.planner import make_plan
@@ -35,7 +29,6 @@ from codesign.result import Result
 from codesign.sim.functional import run
 from codesign.sim.simulator import simulate
 from codesign.tuning import tune
-from codesign.vliw.handwritten import parse
 
 __all__ = ["MODEL_VERSION", "compile", "emit", "estimate", "run", "simulate", "warm_up"]
 
@@ -73,7 +66,7 @@ def program_for(
 ) -> Program:
     supplied = {**supplied, **ranges_for(plan.kernels, calibration, supplied)}
     facts = {"macs": net.macs, "samples": net.samples, "bound_cycles": _bound_cycles(plan, net)}
-    _warn_of_unused(program := link(plan, net.name))
+    warn_of_unused(program := link(plan, net.name))
     return replace(program, supplied=dict(supplied), **facts)  # type: ignore[arg-type]
 
 
@@ -127,45 +120,12 @@ def kernels_for(net: Workload, arch: Arch, options: Options) -> Kernels:
         options.in_place,
         options.reorder,
         options.wide,
-        _operations(arch.vector),
+        operations_of(arch.vector),
     )
     known = _LOWERED.setdefault(net.graph, {})
     if key not in known:
         known[key] = lower(net.graph, *key)
     return known[key]
-
-
-@lru_cache(maxsize=256)
-def _operations(unit: Vector) -> Operations:
-    """It also finds the faults of hand-written kernels, whether or not a network uses them."""
-    if len(unit.present_operations) > len(CUSTOM):
-        raise CodesignError(
-            f"vector.operations: the unit has opcodes for {len(CUSTOM)}. Set `present: false` on others."
-        )
-    for kernel in unit.present_kernels:
-        parse(kernel, unit)
-    return tuple(
-        (expression(op.pattern), Custom(op.name, expression(op.meaning or op.pattern)))
-        for op in unit.present_operations
-    )
-
-
-def _warn_of_unused(program: Program) -> None:
-    vector, routines = program.arch.vector, {routine for block in program.blocks for routine in block.routines}
-    issued = {op for routine in routines for op in routine.table[:, OPCODE].tolist()} if vector.operations else ()
-    unused = [
-        f"vector.operations.{own.name}"
-        for op, own in zip(CUSTOM, vector.present_operations, strict=False)
-        if op not in issued
-    ]
-    unused += [f"vector.kernels.{k.name}" for k in vector.present_kernels if all(r.kernel != k.name for r in routines)]
-    unused += [f"units.{u.name}" for u in program.arch.present_units if all(r.unit != u.name for r in routines)]
-    if unused:
-        message = (
-            f"{program.workload} makes no use of {', '.join(unused)}: nothing matches, or for a unit, the vector "
-            "unit is as fast. `codesign compile --emit kernels` shows what there is to match."
-        )
-        warnings.warn(message, CodesignWarning, stacklevel=4)
 
 
 def plan_for(net: Workload, arch: Arch, options: Options) -> Plan:

@@ -12,6 +12,7 @@ import onnx
 import onnxruntime as ort
 
 import codesign as cd
+from codesign.frontend.onnx.runtime import unsign_weights
 
 SHARED = Path(__file__).parents[2] / "shared" / "models"
 EDGE = cd.load_arch("edge")
@@ -122,6 +123,7 @@ def onnxruntime(model, samples, names=None, optimised=False):
     if not optimised:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     model = copy.deepcopy(model)
+    unsign_weights(model.graph)
     if names:
         model.graph.ClearField("output")
         model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))

@@ -154,7 +154,8 @@ class Network:
         return self.activation(self.dense(x, pick.randint(3, 70)))
 
 
-def random_workload(seed):
+def random_model(seed):
+    """And whether its weights are to be resident."""
     net = Network(seed)
     pick = net.random
     if pick.random() < 0.55:
@@ -170,7 +171,12 @@ def random_workload(seed):
     if len(net.shapes[x]) == 4 and pick.random() < 0.3:
         x = net.dense(net.reshape(x, net.shapes[x][0], math.prod(net.shapes[x][1:])), pick.randint(1, 10))
     outputs = dict.fromkeys([x, *made[:1] * (pick.random() < 0.2)])
-    return net.workload(*outputs, weights=pick.choice(["streamed"] * 4 + ["resident"]))
+    return net.model(*outputs), pick.choice(["streamed"] * 4 + ["resident"])
+
+
+def random_workload(seed):
+    model, weights = random_model(seed)
+    return cd.load_workload(model, weights=weights)
 
 
 def random_design(seed, dtype="fp32"):

@@ -3,10 +3,13 @@
 import json
 import re
 import runpy
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
 import pytest
+from ruamel.yaml import YAML
 
 import codesign as cd
 from codesign import graph as g
@@ -68,4 +71,14 @@ def test_the_manual_quotes_the_examples_and_names_all_that_is_public():
     for heading in ("## A graph pass", "## Another area model"):
         quoted = re.search(r"```\w+\n(.*?)```", MANUAL.partition(heading)[2], re.DOTALL)[1]
         assert quoted in files
+    extensions = YAML(typ="safe").load((EXAMPLES / "extensions.yaml").read_text(encoding="utf-8"))
+    for heading, *path in (
+        ("vector operation", "vector", "operations"),
+        ("hand-written kernel", "vector", "kernels"),
+        ("fixed-function unit", "units"),
+    ):
+        quoted = YAML(typ="safe").load(
+            re.search(r"```yaml\n(.*?)```", MANUAL.partition(f"## A {heading}")[2], re.DOTALL)[1]
+        )
+        assert reduce(getitem, path, quoted) == reduce(getitem, path, extensions)
     assert [name for name in g.__all__ if not re.search(rf"`{name}[`(]", MANUAL)] == []

@@ -173,11 +173,15 @@ def verify(
     }
     if json:
         finite = {name: float(error) if abs(error) < float("inf") else None for name, error in errors.items()}
-        say_json({"ok": bool(check.ok), **finite, "notes": list(check.notes)})
+        say_json(
+            {"ok": bool(check.ok), **finite, "first_difference": check.first_difference, "notes": list(check.notes)}
+        )
     else:
         say(f"{net.name} on {design.name}: {'ok' if check.ok else 'FAILED'}")
         against = ("against a reference at the compiled precision", "of that error", "against the original model")
         say_table([(name, f"{errors[name]:.3g}", text) for name, text in zip(errors, against, strict=True)], "<><")
+        if check.first_difference:
+            say(f"  The first layer that differs is {check.first_difference}.")
         for note in check.notes:
             say(f"  {note}")
     if not check.ok:

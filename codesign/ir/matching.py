@@ -50,7 +50,7 @@ def bound(top: Expr, pattern: Expr, cut: Sequence[Expr]) -> tuple[Expr, ...] | N
     if len(cut) != max(pattern.operands(), default=-1) + 1:
         return None
     probes = _probes(len(cut))
-    wanted, function = pattern.evaluate(probes), _over(top, cut)
+    wanted, function = pattern.evaluate(list(probes)), _over(top, cut)
     tame, slack = np.abs(probes).max(axis=0) < TAME, np.minimum(1e-6 * (1 + np.abs(probes).sum(axis=0)), 1e-4)
     for order in itertools.permutations(range(len(cut))):
         found = np.broadcast_to(function.evaluate([probes[order.index(i)] for i in range(len(cut))]), wanted.shape)

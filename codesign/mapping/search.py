@@ -1,7 +1,4 @@
-"""The tile search: the choice with the lowest score that fits a given room in the scratchpad.
-
-The candidates depend on the array and the lanes alone. More memory or bandwidth thus never takes one away.
-"""
+"""The tile search: the choice with the lowest score that fits a given room in the scratchpad."""
 
 import math
 
@@ -14,11 +11,10 @@ from codesign.isa.timing import matrix_passes
 from codesign.jit import jit, jit_leaf
 from codesign.mapping import cost
 from codesign.mapping import tables as t
+from codesign.mapping.candidates import MOST_CANDIDATES, list_candidates, take
 from codesign.mapping.cost import array_cycles, assign_buffers, loop_size, measure, pipeline_cycles, routine_cycles
+from codesign.mapping.tables import MODE, MOST_BUFFERS, PINNED_OUTER, PREFETCHES, RESIDENT, ROOM
 
-MOST_CANDIDATES = 192
-# What the search is asked: the mode, a bit for each resident operand, its limits, and a user's pin (0 for none).
-MODE, RESIDENT, ROOM, MOST_BUFFERS, PREFETCHES, PINNED_OUTER, PINNED = range(7)
 # Between choices of about the same speed, prefer the one that leaves more bandwidth and memory to its neighbours.
 TRAFFIC_WEIGHT = 0.02
 MEMORY_WEIGHT = 0.0015  # for each doubling
@@ -27,58 +23,6 @@ STEP_WEIGHT, LONG_STEP = 0.005, 3000.0
 LIKELY_PREFETCH = 2000.0  # cycles
 LEAST_ROUTINE = 6.0  # cycles from a routine's first load to its last store
 WORTH_A_LOOK = 0.004  # a candidate that cannot gain this much is skipped
-
-
-@jit_leaf
-def _list_candidates(machine: np.ndarray, axes: np.ndarray, loop: int, ask: np.ndarray, found: np.ndarray) -> int:
-    """Rows of (axis, size), the largest tile first: the loop's axes before that one get 1, those after it all."""
-    quantum, flow = int(machine[timing.LANES]) if loop == t.N else 1, machine[timing.DATAFLOW]
-    if ask[MODE] <= t.STAGED and loop != t.G:
-        on_rows = loop == (t.M if flow == timing.OS else t.K)
-        on_cols = loop == (t.M if flow == timing.IS else t.N)
-        quantum = int(machine[timing.ROWS if on_rows else timing.COLS if on_cols else timing.STREAM_MULTIPLE])
-        quantum = math.ceil(quantum / machine[timing.DENSITY] - 1e-9) if loop == t.K else quantum
-    inside, whole, channels = 1, loop == t.K and ask[MODE] == t.DIRECT, False
-    for a in range(AXES):
-        inside *= axes[a, t.EXTENT] if axes[a, t.LOOP] == loop else 1
-        channels |= axes[a, t.IS_CHANNEL] != 0
-    pinned, count = ask[PINNED + loop], 0
-    if not pinned or pinned >= inside or whole:
-        found[0, 0], found[0, 1], count = -1, 1, 1
-        if pinned or whole or (loop == t.K and channels and ask[MODE] <= t.STAGED):
-            return 1
-    for a in range(AXES):
-        if axes[a, t.LOOP] != loop:
-            continue
-        extent = previous = axes[a, t.EXTENT]
-        inside //= extent
-        if axes[a, t.UNCUT]:
-            if not count:
-                found[0, 0], found[0, 1], count = a, extent, 1
-            break
-        if pinned >= inside:
-            found[0, 0], found[0, 1] = a, min(pinned // inside, extent)
-            return 1
-        step = quantum // math.gcd(quantum, inside if machine[timing.PACK_TAPS] or loop != t.K else 1)
-        parts = 2
-        while previous > 1 and not pinned and count < MOST_CANDIDATES:
-            size = (extent + parts - 1) // parts
-            grain = step if size >= step or previous > step else 1
-            if loop != t.M and size > 48 and 64 % grain == 0:
-                grain = 64  # whole bursts
-            size = (size + grain - 1) // grain * grain
-            if size < previous:
-                found[count, 0], found[count, 1], previous, count = a, size, size, count + 1
-            sparse = loop == t.K or loop == t.G or size * inside < quantum
-            parts = parts * 2 if sparse else parts * 3 // 2 if parts & (parts - 1) == 0 else parts * 4 // 3
-    return count
-
-
-@jit_leaf
-def _take(axes: np.ndarray, loop: int, axis: int, size: int, choice: np.ndarray) -> None:
-    for a in range(AXES):
-        if axes[a, t.LOOP] == loop:
-            choice[t.TILE + a] = 1 if a < axis else size if a == axis else axes[a, t.EXTENT]
 
 
 @jit_leaf
@@ -260,9 +204,9 @@ def search(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, routines
     found, facts = np.zeros((4, MOST_CANDIDATES, 2), np.int64), np.zeros((4, MOST_CANDIDATES, 3))
     counts, likeliest = np.zeros(4, np.int64), np.zeros(4, np.int64)
     for loop in range(4):
-        counts[loop] = _list_candidates(machine, axes, loop, ask, found[loop])
+        counts[loop] = list_candidates(machine, axes, loop, ask, found[loop])
         for i in range(counts[loop]):
-            _take(axes, loop, found[loop, i, 0], found[loop, i, 1], choice)
+            take(axes, loop, found[loop, i, 0], found[loop, i, 1], choice)
             full, _, fulls, lasts, _ = loop_size(axes, choice, loop)
             if full >= (1.0, 96.0, max(machine[timing.COLS], 32.0), 512.0)[loop]:
                 likeliest[loop] = i
@@ -275,7 +219,7 @@ def search(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, routines
     vector, overhead = 0.0, max(machine[timing.ISSUE], 0.01) + (LEAST_ROUTINE if mode > t.STAGED else 0.0)
     if mode != t.STAGED:
         for loop in range(4):
-            _take(axes, loop, -1, 1, choice)
+            take(axes, loop, -1, 1, choice)
         _count_tiles(axes, choice, work)
         vector = _fastest_routine(machine, axes, routines, int(mode == t.IN_STEPS), choice, state, work, -1) - overhead
     to_beat = np.inf  # what a candidate's lower bound must stay under, before the weight on its memory
@@ -297,7 +241,7 @@ def search(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, routines
             if max(busy, traffic) + TRAFFIC_WEIGHT * traffic >= to_beat:
                 continue
             for loop, i in ((t.G, g), (t.M, m), (t.N, n), (t.K, k)):
-                _take(axes, loop, found[loop, i, 0], found[loop, i, 1], choice)
+                take(axes, loop, found[loop, i, 0], found[loop, i, 1], choice)
             _count_tiles(axes, choice, work)
             least = moving = 0.0
             for o in range(count):

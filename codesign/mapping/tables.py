@@ -24,6 +24,9 @@ STAGED = 1  # the array, and its output stage finishes
 DIRECT = 2  # the vector unit, all at once; also every kernel that has no depth
 IN_STEPS = 3  # the vector unit, a tile of the depth at a time, into partial sums
 
+# What the search is asked: the mode, a bit for each resident operand, its limits, and a user's pin (0 for none).
+MODE, RESIDENT, ROOM, MOST_BUFFERS, PREFETCHES, PINNED_OUTER, PINNED = range(7)
+
 # A choice, which is all that the search decides.
 COLUMNS_OUTER = 0
 KEEP = 1  # bit 0: hold a panel of all K across the inner loop; bit 1: hold what the inner loop walks across the outer

@@ -24,7 +24,7 @@ def read(memory: np.ndarray, bit_address: int, element_type: int) -> float:
     if element_type == FP8:
         return math.nan if low & 0x7F == 0x7F else _decode(low, 4, 3)
     if element_type == E8M0:
-        return math.nan if low == 255 else math.ldexp(1.0, low - 127)
+        return math.nan if low == 255 else math.ldexp(1.0, int(low) - 127)
     bits = low | np.int64(memory[at + 1]) << 8
     if element_type == BF16:
         return np.float64(np.uint32(bits << 16).view(np.float32))

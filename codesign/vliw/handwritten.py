@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _UNARY = {Op.MOVE, Op.NEG, Op.ABS, Op.EXPONENT, Op.MANTISSA, Op.FLOOR, Op.CEIL, Op.ROUND, Op.TO_FLOAT, Op.TO_INT}
 _TERNARY = {Op.SELECT, Op.IMAD, Op.FMA, Op.FNMA, Op.FMA_R, Op.FMS_R, Op.FNMA_R}
-_ARITY = {
+_ARITY: dict[Op, int] = {
     op: 1 if op in _UNARY | FUNCTIONS | {Op.LOAD, Op.LOADF, Op.STORE} else 3 if op in _TERNARY else 2
     for op in Op
     if op < Op.REDUCE_ADD and op not in (Op.RELOAD, Op.STORE1, Op.SPILL, Op.MASK)
@@ -60,6 +60,10 @@ def parse(kernel: Kernel, unit: Vector) -> tuple[_Statement, ...]:
     """Raises CodesignError for a fault in the text, and InfeasibleError for what only this unit cannot do."""
     arity = {op.name.lower().replace("_", "."): (op, n) for op, n in _ARITY.items()}
     for op, own in zip(CUSTOM, unit.present_operations, strict=False):
+        if own.name in (*arity, "nop"):
+            raise CodesignError(
+                f"vector.operations.{own.name}: a kernel could not tell it from the unit's own. Rename it."
+            )
         arity[own.name] = op, len(formula.parse(own.pattern).names)
     variables = KERNEL_VARIABLES[: len(formula.parse(kernel.pattern).names)]
     statements, ready, latency = [], dict[str, int](), latencies(unit)

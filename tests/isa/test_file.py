@@ -14,10 +14,10 @@ from tests.frontend import onnx_models
 from tests.isa.programs import compiled, design, put_together, take_apart, varied_network
 from tests.random_cases import Network, random_design, random_options, random_workload
 
-# relu(x @ WEIGHTS) on an int8 array, as the first release wrote it. It must load for ever, so never write it again.
+# relu(x @ WEIGHTS) in whole steps from 0 to 255, as the first release wrote it. It must always load: never rewrite it.
 VERSION_1 = Path(__file__).with_name("version_1.cdp")
 WEIGHTS = np.array([[127, -127], [3, 0], [-5, 1]], np.float32)
-DTYPES = ("fp32", "int8", "int4", "fp8", "bf16", "fp16")
+DTYPES = ("fp32", "int8", "int4", "fp8", "mxfp8", "bf16", "fp16")
 
 
 def assert_survives(program, inputs, folder):
@@ -102,8 +102,8 @@ def test_weights_take_their_stored_width(tmp_path, weight_dtype, bits):
 
 def test_a_file_of_version_1_still_runs():
     program = cd.load_program(VERSION_1)
-    x = np.array([[1, 0, 0], [0, 127, 76], [-1, 20, 10]], np.float32)  # every scale in the file is 1
-    np.testing.assert_array_equal(cd.run(program, {"x": x})["y"], np.maximum(x @ WEIGHTS, 0).clip(max=127))
+    x = np.array([[1, 0, 0], [0, 127, 76], [-1, 20, 10]], np.float32)
+    np.testing.assert_array_equal(cd.run(program, {"x": x})["y"], (x @ WEIGHTS).clip(0, 255))
     assert cd.simulate(program).macs == 18
     assert "routine 0" in program.listing()
 

@@ -28,6 +28,14 @@ def every_value(dtype):
     return np.arange(256**size).astype(f"u{size}").view(dtype)
 
 
+def test_a_block_scale_rounds_down_to_a_power_of_two():
+    powers = every_value(ml_dtypes.float8_e8m0fnu)
+    np.testing.assert_array_equal(read_all(layout.E8M0, powers.view(np.uint8)), powers.astype(np.float64))
+    for values in (powers.astype(np.float64), powers.astype(np.float64) * 1.999):
+        np.testing.assert_array_equal(written(layout.E8M0, values), powers.view(np.uint8))
+    assert written(layout.E8M0, [0.0, np.inf]).tolist() == [0, 254]
+
+
 @pytest.mark.parametrize(("element_type", "dtype"), FLOATS.items())
 def test_every_bit_pattern_reads_as_ml_dtypes_says(element_type, dtype):
     values = every_value(dtype)

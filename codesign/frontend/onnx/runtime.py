@@ -17,6 +17,9 @@ from codesign.frontend.onnx.weights import Weights
 from codesign.ir.constant import Supplied
 
 _IR_VERSION = 10  # onnxruntime refuses a newer one than it knows, though it may know all that the model uses
+# The inputs that hold the activations' zero point, the weights, and theirs.
+_INTEGER_PRODUCTS = dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (2, 3, 5))
+_INTEGER_PRODUCTS |= dict.fromkeys(("ConvInteger", "MatMulInteger"), (2, 1, 3))
 
 
 def run_model(model: onnx.ModelProto, feeds: Arrays, place: str) -> list[Any]:
@@ -27,11 +30,33 @@ def run_model(model: onnx.ModelProto, feeds: Arrays, place: str) -> list[Any]:
     # Its fusions change quantised arithmetic, and a reference should be the model as written.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     model.ir_version = _IR_VERSION
+    unsign_weights(model.graph)
     try:
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         return session.run(None, dict(feeds))
     except Exception as error:  # its exceptions share no narrower base
         raise CodesignError(f"{place}: onnxruntime cannot run this: {error}") from error
+
+
+def unsign_weights(graph: onnx.GraphProto) -> None:
+    """Give int8 weights that meet uint8 activations as uint8, which is the same model.
+
+    On x86 without VNNI, onnxruntime adds such products in pairs that saturate at 16 bits (its "Quantize ONNX models").
+    """
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    unsigned = {name for name, tensor in stored.items() if tensor.data_type == onnx.TensorProto.UINT8}
+    unsigned.update(node.output[-1] for node in graph.node if node.op_type == "DynamicQuantizeLinear")
+    for node in (node for node in graph.node if node.op_type in _INTEGER_PRODUCTS):
+        zero, *places = _INTEGER_PRODUCTS[node.op_type]
+        weights = [stored.get(name) for name in (node.input[i] for i in places if i < len(node.input))]
+        signed = [x for x in weights if x is not None and x.data_type == onnx.TensorProto.INT8 and not x.data_location]
+        if len(signed) == 2 and node.input[zero] in unsigned:
+            for i, tensor in zip(places, signed, strict=True):
+                node.input[i] = f"{tensor.name} as uint8"
+                if node.input[i] not in stored:
+                    shifted = numpy_helper.to_array(tensor).view(np.uint8) ^ 128
+                    stored[node.input[i]] = numpy_helper.from_array(np.asarray(shifted, np.uint8), node.input[i])
+                    graph.initializer.append(stored[node.input[i]])
 
 
 def reference(source: onnx.ModelProto, weights: Weights, inputs: Arrays, supplied: Supplied) -> dict[str, np.ndarray]:
