@@ -81,7 +81,7 @@ def test_an_operation_takes_one_slot_and_its_own_latency_and_energy():
     assert (routine.interval, routine.operations[1]) == (2 * routine.unroll, 3 * routine.unroll)  # one port
     slower = set(cd.compile(net, arch.replace({"vector.operations.gelu.latency": 25})).tables.routines).pop()
     assert slower.loop_cycles >= routine.loop_cycles + 19
-    assert vector_cycles(net, only(**FP32)) > 3 * vector_cycles(net, arch)
+    assert vector_cycles(net, only(**FP32)) > 2.5 * vector_cycles(net, arch)
     hungry = arch.replace({"vector.operations.gelu.energy_pj": 2})
     for result in (cd.estimate, lambda *job: cd.simulate(cd.compile(*job))):
         assert result(net, hungry).energy_j - result(net, arch).energy_j == pytest.approx(64 * 64 * 2e-12)

@@ -84,6 +84,10 @@ class Nest:
         return (left, 0, right) if self.term.args[1].op == UNPACK else (left, right, 0)
 
     @cached_property
+    def factor_bits(self) -> int:
+        return max(BITS[pattern.type] for pattern in self.patterns[:2])
+
+    @cached_property
     def sparse(self) -> bool:
         return self.sides[2] > 0
 

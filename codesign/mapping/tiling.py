@@ -13,7 +13,6 @@ from codesign import result
 from codesign.arch import Arch, Vector
 from codesign.arch.extensions import Unit
 from codesign.errors import CodesignError
-from codesign.ir.types import BITS
 from codesign.isa import timing
 from codesign.mapping import tables as t
 from codesign.mapping.nest import Nest
@@ -84,7 +83,9 @@ class Tiler:
 
     def __init__(self, arch: Arch, options: Options) -> None:
         self.arch, self.options = arch, options
-        self.size = arch.scratchpad.size_bytes
+        self.size, self._bits = arch.scratchpad.size_bytes, arch.matrix.bits
+        # Each MAC on the vector unit takes a slot of a lane, and a load besides.
+        self._vector_macs = arch.vector.lanes * min(arch.vector.slots / 2, arch.vector.ports)
         self._machines = {(1, False): timing.machine_table(arch)}
         self._walks = _walks_on(arch.vector, options.hoisting, arch.present_units)
         # A tiling found with some room is also the best for any less room that it fits.
@@ -135,14 +136,12 @@ class Tiler:
         return min(filter(None, (array, direct, steps)), key=lambda tiling: tiling.score, default=None)
 
     def _only_unit(self, nest: Nest) -> str | None:
-        if max(BITS[pattern.type] for pattern in nest.patterns[:2]) > self.arch.matrix.bits:
+        if nest.factor_bits > self._bits:
             return "vector"
         return "matrix" if nest.sparse else None
 
     def _vector_could_beat(self, tiling: Tiling) -> bool:
-        """Each MAC there takes a slot of a lane, and a load besides."""
-        unit = self.arch.vector
-        fastest = math.prod(tiling.nest.extents) / (unit.lanes * min(unit.slots / 2, unit.ports))
+        fastest = math.prod(tiling.nest.extents) / self._vector_macs
         return fastest < tiling.figures[result.CYCLES] and tiling.figures[result.DMA_CYCLES] < 0.9 * tiling.score
 
     def _machine(self, cores: int, sparse: bool) -> np.ndarray:
