@@ -91,7 +91,9 @@ def litert_whole(name, samples):
     return steps_apart(ours, reference), steps_apart(optimised, reference)
 
 
-def quantised_by_onnxruntime(model, samples, folder, form="QDQ", activations="QInt8", per_channel=True):
+def quantised_by_onnxruntime(
+    model, samples, folder, form="QDQ", activations="QInt8", per_channel=True, weights="QInt8"
+):
     from onnxruntime import quantization as q
 
     class Samples(q.CalibrationDataReader):
@@ -111,6 +113,7 @@ def quantised_by_onnxruntime(model, samples, folder, form="QDQ", activations="QI
             q.QuantFormat[form],
             per_channel=per_channel,
             activation_type=q.QuantType[activations],
+            weight_type=q.QuantType[weights],
         )
     finally:
         logging.disable(logging.NOTSET)

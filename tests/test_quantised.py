@@ -28,18 +28,22 @@ def snapped(net, x, scale, zero):
 def test_random_networks_that_onnxruntime_quantised(seed, tmp_path):
     model = random_model(seed)[0]
     form, activations = (("QDQ", "QInt8"), ("QDQ", "QUInt8"), ("QOperator", "QUInt8"))[seed % 3]
-    samples = noise(model, 3)
-    net = cd.load_workload(cases.quantised_by_onnxruntime(model, samples, tmp_path, form, activations, seed % 2 == 0))
+    samples, weights = noise(model, 3), "QUInt8" if seed % 6 in (1, 5) else "QInt8"
+    net = cd.load_workload(
+        cases.quantised_by_onnxruntime(model, samples, tmp_path, form, activations, seed % 2 == 0, weights)
+    )
     for dtype in ("int8", ("fp32", "bf16", "int4", "fp8")[seed % 4]):
         check = cd.verify(net, random_design(seed, dtype), random_options(seed), samples[0], seed)
         assert check.ok, check
 
 
-@pytest.mark.parametrize("form, activations", [("QDQ", "QInt8"), ("QOperator", "QUInt8")])
-def test_each_layer_is_within_a_step_of_onnxruntime(form, activations, tmp_path):
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize("activations, weights", [("QInt8", "QInt8"), ("QUInt8", "QInt8"), ("QUInt8", "QUInt8")])
+def test_each_layer_is_within_a_step_of_onnxruntime(form, activations, weights, tmp_path):
     net = Network()
     x = net.op("Relu", [net.conv(net.input(1, 3, 10, 10), 8, (3, 3), pads=(1, 1, 1, 1))])
     x = net.op("Add", [x, net.conv(x, 8, (3, 3), pads=(1, 1, 1, 1), groups=8)])
+    x = net.conv(x, 8, (2, 2), pads=(1, 0, 0, 1), groups=2)
     pools = [
         net.op(kind, [x], (1, 8, 5, 5), kernel_shape=(3, 3), strides=(2, 2), pads=(1, 1, 1, 1))
         for kind in ("MaxPool", "AveragePool")
@@ -47,7 +51,9 @@ def test_each_layer_is_within_a_step_of_onnxruntime(form, activations, tmp_path)
     x = net.reshape(net.op("Concat", pools, (1, 16, 5, 5), axis=1), 16, 25)
     y = net.op("Softmax", [net.op("MatMul", [net.dense(x, 25), net.transpose(x, 1, 0)], (16, 16))])
     samples = noise(net.model(y), 2)
-    model = cases.quantised_by_onnxruntime(net.model(y), samples, tmp_path, form, activations)
+    model = cases.quantised_by_onnxruntime(
+        net.model(y), samples, tmp_path, form, activations, weights == "QInt8", weights
+    )
     layers = list(cases.onnxruntime_layers(model, samples))
     assert len(layers) >= 10
     assert [steps.max() for steps in layers if steps.max() > 1] == []

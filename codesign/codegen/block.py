@@ -14,7 +14,8 @@ import numpy as np
 
 from codesign.codegen import expand as x
 from codesign.codegen.waits import derive_block_waits
-from codesign.ir.kernel import Buffer, HostFunction
+from codesign.ir.host import HostTask
+from codesign.ir.kernel import Buffer
 from codesign.ir.types import BITS
 from codesign.isa import layout as isa
 from codesign.isa.program import Block
@@ -48,7 +49,7 @@ def make_block(tiling: Tiling) -> Relocatable:
     return _Emitter(tiling).emit()
 
 
-def host_block(function: HostFunction, buffers: Sequence[Buffer]) -> Relocatable:
+def host_block(function: HostTask, buffers: Sequence[Buffer]) -> Relocatable:
     """One instruction that hands whole buffers to the host. A window cuts each stream to its buffer's length."""
     instruction, form = np.zeros((1, isa.INSTRUCTION_WIDTH), np.int64), np.zeros((1, isa.FORM_WIDTH), np.int64)
     instruction[0, isa.EXTENTS :] = [max(b.size for b in buffers)] + [1] * (isa.AXES - 1)

@@ -69,3 +69,7 @@ class Derived(Data):
 
     def value(self, supplied: Supplied = NOTHING) -> np.ndarray:
         return self.function(*(arg.value(supplied) for arg in self.args))
+
+
+class Asymmetric(Derived):
+    """The real values of quantised weights that have a zero point."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -12,10 +11,8 @@ import numpy as np
 
 from codesign.ir.constant import Data
 from codesign.ir.expr import Expr
+from codesign.ir.host import HostTask
 from codesign.ir.types import BITS, Storage
-
-# From what was supplied and the stored numbers of whole buffers: the output's, and whether they stay on the host.
-HostFunction = Callable[..., tuple[np.ndarray, bool]]
 
 UNPACK = "unpack"  # in a product's term: the weight at this place of its group, from those kept and their mask
 
@@ -101,7 +98,7 @@ class Kernel:
     reducer: str | None = None
     roles: tuple[Role, ...] = ()
     macs: int = 0  # of the source model
-    host: HostFunction | None = None  # in place of `result`
+    host: HostTask | None = None  # in place of `result`
 
     @property
     def operands(self) -> tuple[Access, ...]:

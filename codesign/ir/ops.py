@@ -79,6 +79,7 @@ class Conv(Op):
 
     window: Window
     groups: int = 1
+    asymmetric: bool = field(default=False, repr=False)  # the weights have a zero point
 
     def shape(self, *inputs: Shape) -> Shape:
         x, w = inputs[:2]
@@ -97,6 +98,8 @@ class MatMul(Op):
 
     A third input, which only lowering adds, scales a in blocks along K.
     """
+
+    asymmetric: bool = field(default=False, repr=False)  # the weights have a zero point
 
     def shape(self, *inputs: Shape) -> Shape:
         a, b = inputs[:2]

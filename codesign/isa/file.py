@@ -1,4 +1,4 @@
-"""A program as a file, which holds only numbers and names. Loading one needs no part of the compiler."""
+"""A program as a file, which holds data and no code. Loading one needs no part of the compiler."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import json
 import math
 import os
 import warnings
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 
 import ml_dtypes
 import numpy as np
@@ -15,8 +16,19 @@ from pydantic import ValidationError
 from codesign.arch import Arch
 from codesign.errors import CodesignError, CodesignWarning, ProgramError
 from codesign.ir.constant import Data, Literal, Missing
+from codesign.ir.host import HostTask, HostTensor
 from codesign.isa.envelope import read_envelope, write_envelope
-from codesign.isa.header import ArrayEntry, BlockEntry, Header, ImageEntry, LayerEntry, PortEntry, RoutineEntry
+from codesign.isa.header import (
+    ArrayEntry,
+    BlockEntry,
+    Header,
+    HostEntry,
+    HostTensorEntry,
+    ImageEntry,
+    LayerEntry,
+    PortEntry,
+    RoutineEntry,
+)
 from codesign.isa.packing import Packed, pack, packed_bytes
 from codesign.isa.program import BLOCK, LAYER, Block, Image, Port, Program
 from codesign.isa.routine import Routine
@@ -72,13 +84,17 @@ def _timing_only(name: str, missing: str) -> str:
 
 
 def _refuse_host_operators(program: Program, name: str) -> None:
-    hosted = [number for number, block in enumerate(program.blocks) if block.host]
+    hosted = [
+        number
+        for number, block in enumerate(program.blocks)
+        if block.host and not hasattr(block.host.function, "saved")
+    ]
     if hosted:
         first = program.layers[program.calls[np.isin(program.calls[:, BLOCK], hosted)][0, LAYER]].name
         raise CodesignError(
-            f"{name}: this program cannot be saved, because it leaves {first} to the host. A host operator is code "
-            "that calls the model's runtime, and a program file holds no code. Cut the host's operators out of the "
-            "model, or run the program in the process that compiled it."
+            f"{name}: this program cannot be saved, because it leaves {first} to the host. Outside ONNX that is code "
+            "which calls the model's runtime, and a program file holds no code. Export the model to ONNX, or run the "
+            "program in the process that compiled it."
         )
 
 
@@ -124,6 +140,7 @@ class _Writer:
                 BlockEntry(
                     **{name: self._table(getattr(block, name)) for name in _TABLES},
                     routines=tuple(routines[routine] for routine in block.routines),
+                    host=self._host(block.host, value) if block.host else None,
                 )
                 for block in program.blocks
             ),
@@ -143,6 +160,14 @@ class _Writer:
             scale=None if scale is None else self._array(scale, "float64"),
             zero=port.zero,
         )
+
+    def _host(self, task: HostTask, value: Callable[[Data | None], np.ndarray | None]) -> HostEntry:
+        def scale(data: Data | None) -> ArrayEntry | None:
+            return None if (number := value(data)) is None else self._array(number, "float64")
+
+        steps = self._array(np.frombuffer(task.function.saved(), np.int8), "int8")  # type: ignore[attr-defined]
+        inputs = tuple(HostTensorEntry.model_validate(x._asdict() | {"scale": scale(x.scale)}) for x in task.inputs)
+        return HostEntry(steps=steps, inputs=inputs, scale=scale(task.scale), zero=task.zero, ragged=task.ragged)
 
     def _image(self, image: Image, values: np.ndarray | None) -> ImageEntry:
         require(values is None or values.size == image.size, "a constant does not have the size of its buffer")
@@ -183,6 +208,21 @@ def _parse(text: bytes) -> Header:
         raise ProgramError("its header is not JSON") from None
 
 
+@dataclass(frozen=True)
+class _SavedSteps:
+    """ONNX nodes for the host. Only running them imports onnx."""
+
+    content: bytes
+
+    def saved(self) -> bytes:
+        return self.content
+
+    def __call__(self, *arrays: np.ndarray) -> np.ndarray:
+        from codesign.frontend.onnx.steps import run_saved
+
+        return run_saved(self.content, *arrays)
+
+
 class _Reader:
     def __init__(self, header: Header, payload: memoryview, name: str) -> None:
         self._header, self._payload, self._unread = header, payload, len(payload)
@@ -221,7 +261,17 @@ class _Reader:
     def _block(self, entry: BlockEntry, routines: list[Routine]) -> Block:
         require(all(number < len(routines) for number in entry.routines), "a block names a routine that is not there")
         instructions, operands, forms, streams = (self._array(getattr(entry, name), np.int64) for name in _TABLES)
-        return Block(instructions, operands, forms, streams, tuple(routines[number] for number in entry.routines))
+        own = tuple(routines[number] for number in entry.routines)
+        return Block(instructions, operands, forms, streams, own, self._host(entry.host) if entry.host else None)
+
+    def _host(self, entry: HostEntry) -> HostTask:
+        def scale(entry: ArrayEntry | None) -> Data | None:
+            require(entry is None or entry.shape == (), "a scale of the host's is not one number")
+            return self._absent or (Literal(self._array(entry, np.float64)) if entry else None)
+
+        inputs = tuple(HostTensor(x.offset, x.shape, x.strides, x.dtype, scale(x.scale), x.zero) for x in entry.inputs)
+        steps = _SavedSteps(self._array(entry.steps, np.int8).tobytes())
+        return HostTask(steps, inputs, scale(entry.scale), entry.zero, entry.ragged)
 
     def _port(self, entry: PortEntry) -> Port:
         require(entry.dtype in _PORT_DTYPES, f"an input or output has the unknown type {entry.dtype[:40]!r}")

@@ -8,6 +8,7 @@ from codesign.isa.layout import TYPE_NAMES
 
 Count = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 Shape = Annotated[tuple[Count, ...], Field(max_length=32)]
+Zero = Annotated[int, Field(strict=True, ge=-128, le=127)]
 ElementType = Annotated[Count, Field(lt=len(TYPE_NAMES))]
 
 
@@ -35,12 +36,30 @@ class RoutineEntry(Entry):
     taps: Annotated[Count, Field(ge=1, le=2**22)]
 
 
+class HostTensorEntry(Entry):
+    offset: Count
+    shape: Shape
+    strides: Shape
+    dtype: Literal["float32", "int32", "bool"]
+    scale: ArrayEntry | None
+    zero: Zero
+
+
+class HostEntry(Entry):
+    steps: ArrayEntry  # the bytes of a JSON text
+    inputs: tuple[HostTensorEntry, ...]
+    scale: ArrayEntry | None
+    zero: Zero
+    ragged: bool
+
+
 class BlockEntry(Entry):
     instructions: ArrayEntry
     operands: ArrayEntry
     forms: ArrayEntry
     streams: ArrayEntry
     routines: tuple[Count, ...]  # positions in the header's list, since blocks share them
+    host: HostEntry | None = None
 
 
 class PortEntry(Entry):
@@ -50,7 +69,7 @@ class PortEntry(Entry):
     strides: Shape
     dtype: str
     scale: ArrayEntry | None
-    zero: Annotated[int, Field(strict=True)]
+    zero: Zero
 
 
 class ImageEntry(Entry):

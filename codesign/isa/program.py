@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 
 from codesign.arch import Arch
 from codesign.ir.constant import Data
+from codesign.ir.host import HostTask
 from codesign.isa import layout as isa
 from codesign.isa.routine import Routine
 from codesign.result import Layer
@@ -35,8 +36,7 @@ class Block:
     forms: np.ndarray
     streams: np.ndarray
     routines: tuple[Routine, ...] = ()
-    # From what was supplied and the buffers that it reads: the one that it writes, and whether that stays on the host.
-    host: Callable[..., tuple[np.ndarray, bool]] | None = None
+    host: HostTask | None = None
 
     @cached_property
     def queues(self) -> np.ndarray:

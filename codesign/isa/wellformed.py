@@ -15,6 +15,7 @@ import numpy as np
 
 from codesign.arch import Arch, Vector
 from codesign.errors import ProgramError
+from codesign.ir.host import HostTask
 from codesign.isa import layout as isa
 from codesign.isa import program as p
 from codesign.isa import routine as r
@@ -103,7 +104,6 @@ def _check_port(port: p.Port, dram_bits: int) -> None:
     _within(port.shape, 1, LARGEST, "a dimension")
     _within(port.strides, 0, LARGEST, "a stride")
     require(math.prod(port.shape) <= LARGEST, "it has too many elements")
-    _within(port.zero, -128, 127, "its zero point")
     length = 1 + sum((n - 1) * stride for n, stride in zip(port.shape, port.strides, strict=True))
     require(0 <= port.address <= dram_bits - length * int(TYPE_BITS[port.type]), "it lies outside the DRAM")
 
@@ -146,6 +146,7 @@ def _check_block(block: p.Block, arch: Arch) -> Spans:
     require(instructions[:, isa.EXTENTS :].prod(axis=1, dtype=float) <= LARGEST, "an instruction has too many points")
     for queue, count in enumerate(block.counts):
         _within(instructions[:, isa.WAITS + queue], 0, count, f"a wait for the {isa.QUEUE_NAMES[queue]} queue")
+    require(not block.host or (len(forms), len(block.operands)) == (1, len(block.streams)), "a host has other work")
     spans: Spans = {}
     for number, form in enumerate(forms):
         with _place(f"form {number}"):
@@ -154,7 +155,9 @@ def _check_block(block: p.Block, arch: Arch) -> Spans:
             _within(first, 0, len(block.streams) - count, "its first stream")
             streams = block.streams[first : first + count]
             own = instructions[instructions[:, isa.FORM] == number]
-            if form[isa.QUEUE] == isa.MATRIX:
+            if block.host:
+                _check_host(block.host, form, streams, own)
+            elif form[isa.QUEUE] == isa.MATRIX:
                 _check_matrix(form, streams, own[:, isa.EXTENTS :], arch)
             elif form[isa.QUEUE] == isa.VECTOR:
                 _check_vector(form, streams, block.routines, arch.vector.lanes)
@@ -188,6 +191,16 @@ def _check_transfer(form: np.ndarray, streams: np.ndarray) -> None:
     require(streams[0, isa.TYPE] == streams[1, isa.TYPE], "a transfer changes the type")
     require(streams[:, isa.WINDOW_LIMIT : isa.WINDOW_PITCH] == 0, "a transfer has a window")
     _within(form[isa.ROUTINE], -1, -1, "a transfer's routine")
+
+
+def _check_host(task: HostTask, form: np.ndarray, streams: np.ndarray, instructions: np.ndarray) -> None:
+    whole = (form[isa.QUEUE], form[isa.ROUTINE], form[isa.FIRST_STREAM], len(instructions)) == (isa.STORE, 0, 0, 1)
+    require(whole and len(streams) == len(task.inputs) + 1, "it is not one call of the host")
+    require(streams[:, isa.SPACE] == isa.DRAM, "the host reaches into the chip")
+    for x, count in zip(task.inputs, streams[:, isa.WINDOW_LIMIT].tolist(), strict=False):
+        require(len(x.shape) == len(x.strides) and 0 < math.prod(x.shape) <= LARGEST, "an input has no valid shape")
+        last = x.offset + sum((n - 1) * stride for n, stride in zip(x.shape, x.strides, strict=True))
+        _within(last, 0, count - 1, "the last element of an input")
 
 
 def _check_matrix(form: np.ndarray, streams: np.ndarray, extents: np.ndarray, arch: Arch) -> None:

@@ -78,7 +78,7 @@ def lower(
     operations: Operations = (),
 ) -> Kernels:
     graph = widen(select_operations(graph, operations), wide, types)
-    graph = scale_blocks(keep_steps(graph, types.activation), types)
+    graph = scale_blocks(keep_steps(graph, types), types)
     fused = fuse(graph, epilogues)
     layout = assign_layouts(graph, fused, layouts, in_place)
     memory = Memory(graph, fused, layout, types)

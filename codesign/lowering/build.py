@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 
 from codesign.ir import ops
-from codesign.ir.constant import Derived, Supplied
+from codesign.ir.constant import Derived
 from codesign.ir.evaluate import DTYPES
 from codesign.ir.expr import REDUCED, Expr, number, operand
 from codesign.ir.graph import Node
+from codesign.ir.host import HostTask, HostTensor
 from codesign.ir.kernel import UNPACK, Access, Dim, Kernel, Role
 from codesign.ir.types import BITS, Storage
 from codesign.lowering.constants import Constant, Packing, Stored
@@ -21,7 +22,7 @@ from codesign.lowering.fusion import Fused
 from codesign.lowering.layout import Copy
 from codesign.lowering.scaling import Dims, Fixed, Operands, Root, Scaler, less_zero, scale_of, times
 from codesign.lowering.storage import Memory
-from codesign.lowering.strides import Strided, seen
+from codesign.lowering.strides import Strided
 
 
 def build_fused(fused: Fused, memory: Memory) -> Kernel:
@@ -53,21 +54,14 @@ def build_pad(node: Node, memory: Memory) -> Kernel:
 
 
 def build_host(node: Node, memory: Memory) -> Kernel:
-    """The host reads whole buffers and writes one, through the DRAM. It undoes and applies their scales itself."""
     assert isinstance(node.op, ops.Host)
     op, target = node.op, memory.activation(node)
     sources = [memory.read((node, x, False)) for x in node.inputs]
-
-    def compute(supplied: Supplied, *buffers: np.ndarray) -> tuple[np.ndarray, bool]:
-        arrays = [
-            np.array((seen(flat, view) - zero) * (scale.value(supplied) if scale else 1)).astype(DTYPES[x.kind])
-            for x, (_, view, scale, zero, _), flat in zip(node.inputs, sources, buffers, strict=True)
-        ]
-        value = np.asarray(op.function(*arrays))
-        if target.scale and not op.ragged:
-            value = value / target.scale.value(supplied) + target.zero
-        return value, op.ragged
-
+    tensors = (
+        HostTensor(x.view.offset, x.view.shape, x.view.strides, DTYPES[read.kind].name, x.scale, x.zero)
+        for x, read in zip(sources, node.inputs, strict=True)
+    )
+    task = HostTask(op.function, tuple(tensors), target.scale, target.zero, op.ragged)
     inputs = tuple(Access(source.buffer, 0, ()) for source in sources)
     output = Access(target.buffer, 0, ())
     return Kernel(
@@ -79,7 +73,7 @@ def build_host(node: Node, memory: Memory) -> Kernel:
         inputs,
         output,
         number(0),
-        host=compute,
+        host=task,
     )
 
 

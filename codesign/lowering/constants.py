@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -109,15 +110,27 @@ def _scale(values: np.ndarray, channel: int | None, type: str) -> np.ndarray:
         tried = scale * np.linspace(1, 0.3, 8, dtype=np.float32)[:, None]
         errors = [np.square(np.clip(np.rint(rows / s[:, None]), -8, 7) * s[:, None] - rows).sum(axis=1) for s in tried]
         scale = tried[np.nan_to_num(errors).argmin(axis=0), np.arange(len(rows))]
-    left = np.flatnonzero(largest)
-    for steps in (limit - 1, limit, *range(limit - 2, 0, -1)) if type.startswith("int") else ():
+    if type.startswith("int"):
+        own = grid_steps(rows, (limit - 1, limit, *range(limit - 2, 0, -1)), limit)
+        scale = np.where(own > 0, own, scale)
+    return scale.reshape([n if a == channel else 1 for a, n in enumerate(values.shape)])
+
+
+def grid_steps(rows: np.ndarray, tried: Iterable[int], limit: int) -> np.ndarray:
+    """For each row, a step of which all its values are whole multiples below `limit`; 0 if there is none.
+
+    The largest magnitude is one of the `tried` multiples.
+    """
+    largest = np.abs(rows).max(axis=1, where=np.isfinite(rows), initial=0)
+    step, left = np.zeros(len(rows), np.float32), np.flatnonzero(largest)
+    for steps in tried:
         found = left
         for part in (rows[:, :16], rows):  # the first few rule out weights that were never quantised
             counts = part[found] * (steps / largest[found, None])
             with np.errstate(invalid="ignore"):
-                found = found[((np.abs(counts - np.rint(counts)) < 1e-4) & (counts < limit - 0.5)).all(axis=1)]
-        scale[found], left = largest[found] / steps, np.setdiff1d(left, found, assume_unique=True)
-    return scale.reshape([n if a == channel else 1 for a, n in enumerate(values.shape)])
+                found = found[((np.abs(counts - np.rint(counts)) < 2e-4) & (counts < limit - 0.5)).all(axis=1)]
+        step[found], left = largest[found] / steps, np.setdiff1d(left, found, assume_unique=True)
+    return step
 
 
 def _grouped(values: np.ndarray, axis: int, size: int) -> np.ndarray:

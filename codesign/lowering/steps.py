@@ -14,15 +14,16 @@ from codesign.ir import builder as b
 from codesign.ir import ops
 from codesign.ir.expr import Expr, operand
 from codesign.ir.graph import Graph, Node, Port
-from codesign.ir.types import BITS, Steps, Storage
-from codesign.lowering.formats import base, is_product, stored_as
+from codesign.ir.types import BITS, Steps
+from codesign.lowering.formats import Types, stored_as
 from codesign.lowering.fusion import ROOTS
-from codesign.lowering.marking import converted, rebuild, with_operands
-from codesign.passes.constants import fold_constants
+from codesign.lowering.marking import rebuild
+from codesign.lowering.zeros import centre_products
 from codesign.passes.ranges import is_quantised
 
 
-def keep_steps(graph: Graph, activation: Storage) -> Graph:
+def keep_steps(graph: Graph, types: Types) -> Graph:
+    activation = types.activation
     ports = {port.node: steps for port in graph.inputs.values() if (steps := _of_port(port))}
     if not ports and not is_quantised(graph):
         return graph
@@ -58,7 +59,7 @@ def keep_steps(graph: Graph, activation: Storage) -> Graph:
         return node
 
     graph = rebuild(graph, rule)
-    return fold_constants(rebuild(graph, lambda _, node: _centred(node))) if stores else graph
+    return centre_products(graph, types) if stores else graph
 
 
 def _of_port(port: Port) -> Steps | None:
@@ -110,42 +111,3 @@ def _unless_coarser(e: Expr, stores: bool) -> Expr:
     if steps is None or (stores and steps.fits_int8):
         return e
     return b.clamp(e.args[0], steps.low * steps.scale, steps.high * steps.scale)
-
-
-def _zero(node: Node) -> int:
-    steps = stored_as(node).steps
-    return steps.zero if steps else 0
-
-
-def _centred(node: Node) -> Node:
-    """The array multiplies stored numbers. Against a weight, a zero point joins the bias; here are the other cases."""
-    if not is_product(node) or isinstance(base(node.inputs[1]).op, ops.Constant) or not any(map(_zero, node.inputs)):
-        return node
-    if isinstance(node.op, ops.Conv):
-        return with_operands(node, _symmetric)
-    (left, c), (right, d) = map(_uncentred, node.inputs)
-    depth = left.shape[-1]
-    with b.source(*node.sources):
-        rows, columns = (
-            replace(b.reduce("add", x, [axis]), storage="fp32") if other else 0.0
-            for x, axis, other in zip(node.inputs, (-1, -2), (d, c), strict=True)
-        )
-        raw = replace(node, inputs=(left, right), storage="fp32")
-        whole = b.map(lambda p, rows, columns: p - rows * d - columns * c - depth * c * d, raw, rows, columns)
-    return replace(whole, storage=node.storage, steps=node.steps)
-
-
-def _uncentred(x: Node) -> tuple[Node, float]:
-    """What its stored numbers would mean without their zero point, and by how much that is more."""
-    steps = stored_as(x).steps
-    if not steps or not steps.zero:
-        return x, 0.0
-    shift, moved = steps.zero * steps.scale, Steps(steps.scale, steps.low + steps.zero, steps.high + steps.zero)
-    return Node(ops.Regrid(1.0, shift), (x,), sources=x.sources, steps=moved), shift
-
-
-def _symmetric(x: Node) -> Node:
-    steps = stored_as(x).steps
-    if not steps or not steps.zero:
-        return x
-    return converted(x, steps=Steps(float(np.float32(steps.scale * max(-steps.low, steps.high) / 127)), -128, 127))

@@ -9,10 +9,11 @@ import numpy as np
 from codesign.errors import CodesignError
 from codesign.ir import builder as b
 from codesign.ir import ops
-from codesign.ir.constant import Derived
+from codesign.ir.constant import Asymmetric, Data, Derived
 from codesign.ir.evaluate import evaluate_nodes
 from codesign.ir.expr import Expr, number
 from codesign.ir.graph import Graph, Node, topological
+from codesign.ir.traversal import post_order
 from codesign.passes.rewriting import constant_nodes, on
 
 
@@ -33,19 +34,36 @@ def fold_constants(graph: Graph) -> Graph:
     return graph.rewrite(rule)
 
 
-def _folded(root: Node) -> Node:
-    nodes = topological([root])
-    leaves = {node: node.op.data for node in nodes if isinstance(node.op, ops.Constant)}
+def folded(root: Node) -> Data:
+    """The value of a node that depends on constants alone."""
+    leaves = {node: node.op.data for node in topological([root]) if isinstance(node.op, ops.Constant)}
 
     def compute(*arrays: np.ndarray) -> np.ndarray:
         given = {leaf: np.reshape(array, leaf.shape) for leaf, array in zip(leaves, arrays, strict=True)}
         return evaluate_nodes([root], given)[0]
 
-    data = Derived(compute, tuple(leaves.values()))
+    return Derived(compute, tuple(leaves.values()))
+
+
+def _folded(root: Node) -> Node:
+    data, nodes = folded(root), topological([root])
     with b.source(*root.sources):
-        if all(node.size <= b.SMALL for node in nodes) and all(b.literal(leaf) is not None for leaf in leaves):
+        if all(node.size <= b.SMALL and (node.inputs or b.literal(node) is not None) for node in nodes):
             return b.constant(data.value())
         return b.stored(data, root.shape, root.kind)
+
+
+def note_asymmetric_weights(graph: Graph) -> Graph:
+    """On the product, since a copy of the workload for timing has no constants."""
+
+    def rule(node: Node, inputs: tuple[Node, ...]) -> Node:
+        if isinstance(node.op, ops.Conv | ops.MatMul) and isinstance(weights := inputs[1].op, ops.Constant):
+            origins = post_order([weights.data], lambda data: data.args if isinstance(data, Derived) else ())
+            if any(isinstance(data, Asymmetric) for data in origins):
+                return replace(node, op=replace(node.op, asymmetric=True), inputs=inputs)
+        return on(node, inputs)
+
+    return graph.rewrite(rule)
 
 
 def narrow_integers(graph: Graph) -> Graph:

@@ -4,7 +4,7 @@ from codesign.ir.graph import Graph
 from codesign.passes.affine import fold_scales
 from codesign.passes.algebra import clean_maps
 from codesign.passes.common import share_common
-from codesign.passes.constants import fold_constants, narrow_integers
+from codesign.passes.constants import fold_constants, narrow_integers, note_asymmetric_weights
 from codesign.passes.repeats import share_repeated_operands
 from codesign.passes.views import absorb_padding, hoist_maps, merge_views
 
@@ -22,6 +22,7 @@ PASSES = (
     fold_scales,
     share_common,
     fold_constants,
+    note_asymmetric_weights,
 )
 
 

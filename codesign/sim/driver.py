@@ -107,9 +107,13 @@ class Driver:
         bases = self.program.bindings[self.program.calls[call, FIRST_BINDING] + block.streams[:, isa.SLOT]]
         columns = bases + block.operands[:, isa.OFFSET], block.streams[:, isa.TYPE], block.streams[:, isa.WINDOW_LIMIT]
         *sources, (address, type, count) = np.stack(columns, axis=1).tolist()
-        value, stays = block.host(supplied, *(ports.get(self._read(at, t, n), at % 8, t, n) for at, t, n in sources))
-        if stays:
+        value = block.host.compute(supplied, *(ports.get(self._read(at, t, n), at % 8, t, n) for at, t, n in sources))
+        if block.host.ragged:
             kept[address] = value
+        elif np.size(value) > count:
+            raise CodesignError(
+                f"the host gave {np.size(value):,} values where the model declares {count:,}. Mend its shapes."
+            )
         else:
             with self._writing(address, type, count, np.size(value) < count) as memory:
                 ports.put(memory, address % 8, type, value)

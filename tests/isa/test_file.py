@@ -73,7 +73,7 @@ def test_the_file_knows_every_field_of_a_program():
 
     for kind, entry, unsaved in (
         (Program, header.Header, {"supplied"}),  # which is worked into the constants
-        (Block, header.BlockEntry, {"host"}),
+        (Block, header.BlockEntry, set()),
         (Image, header.ImageEntry, {"data"}),
         (Port, header.PortEntry, set()),
         (routine.Routine, header.RoutineEntry, set()),
@@ -120,11 +120,33 @@ def test_a_program_without_values_is_saved_for_timing(tmp_path, dtype, weightles
         cd.run(loaded, net.sample_inputs(0))
 
 
-def test_host_operators_are_refused(tmp_path):
-    nodes = [onnx_models.node("Relu", "x", "r"), onnx_models.node("Det", "r", name="volume")]
-    net = onnx_models.load(onnx_models.model(nodes, {"x": [2, 3, 3]}), host_ops="exclude")
+def hosted():
+    nodes = [onnx_models.node("Relu", "x", "r"), onnx_models.node("Det", "r", "d", name="volume")]
+    nodes += [onnx_models.node("Neg", "d", "n"), onnx_models.node("NonZero", "n", "i"), onnx_models.node("Abs", "i")]
+    return onnx_models.load(onnx_models.model(nodes, {"x": [4, 2, 2]}), host_ops="exclude")
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "int8"])
+def test_the_host_operators_of_onnx_are_saved(tmp_path, dtype):
+    inputs = {"x": np.array([np.eye(2), -np.eye(2), [[1, 2], [2, 1]], np.zeros((2, 2))], np.float32)}
+    program = cd.compile(hosted(), design(matrix__dtype=dtype), calibration=[inputs])
+    program.save(tmp_path / "p")
+    loaded = cd.load_program(tmp_path / "p")
+    assert cd.run(loaded, inputs)["y"].tolist() == [[0, 2]]
+    assert (loaded.listing(), cd.simulate(loaded).to_dict()) == (program.listing(), cd.simulate(program).to_dict())
+
+    header, payload = take_apart(tmp_path / "p")
+    next(block["host"] for block in header["blocks"] if block["host"])["inputs"][0]["offset"] = 1
+    put_together(tmp_path / "bad", header, payload)
+    with pytest.raises(cd.CodesignError, match="the last element of an input is 16, not 0 to 15"):
+        cd.load_program(tmp_path / "bad")
+
+
+def test_host_operators_that_are_code_are_refused(tmp_path):
+    program = cd.compile(hosted(), design(matrix__dtype="fp32"))
+    blocks = [dataclasses.replace(b, host=b.host and dataclasses.replace(b.host, function=abs)) for b in program.blocks]
     with pytest.raises(cd.CodesignError, match="leaves volume to the host"):
-        cd.compile(net, design(matrix__dtype="fp32")).save(tmp_path / "p")
+        dataclasses.replace(program, blocks=tuple(blocks)).save(tmp_path / "p")
     assert not any(tmp_path.iterdir())
 
 

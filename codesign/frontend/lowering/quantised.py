@@ -13,10 +13,12 @@ import numpy as np
 from codesign.frontend.lowering.indexing import UnsupportedError
 from codesign.ir import builder as b
 from codesign.ir import ops, scalar
+from codesign.ir.constant import Asymmetric
 from codesign.ir.expr import Expr, operand
 from codesign.ir.expr import apply as call
-from codesign.ir.graph import Node
+from codesign.ir.graph import Node, topological
 from codesign.ir.types import Steps
+from codesign.passes.constants import folded
 
 Parameter = Node | float | None
 
@@ -27,7 +29,19 @@ def dequantise(x: Node, scale: Node | float, zero: Parameter = None) -> Node:
     if whole and steps and x.op == ops.Map(_levels(steps, whole.low)):  # `quantise` has just made it
         with b.source(*x.sources):
             return b.map(steps.snap, x.inputs[0])
-    return b.map(lambda x, s, z: (x - z) * s, b.cast(x, "float"), scale, zero or 0.0, kind="float")
+    real = b.map(lambda x, s, z: (x - z) * s, b.cast(x, "float"), scale, zero or 0.0, kind="float")
+    offset = b.literal(zero) if isinstance(zero, Node) else np.array(zero or 0)
+    return real if offset is None or not isinstance(x.op, ops.Constant) else noting_zero(real, offset)
+
+
+def noting_zero(weights: Node, zero: np.ndarray) -> Node:
+    """Weights whose zero point is not the middle of int8 or uint8 are marked, so that timing need not read them."""
+    leaves = [x for x in topological([weights]) if not x.inputs]
+    if len(weights.shape) < 2 or weights.size == 1 or np.isin(zero, (0, 128)).all():
+        return weights
+    if not all(isinstance(x.op, ops.Constant) for x in leaves):
+        return weights
+    return b.stored(Asymmetric(lambda values: values, (folded(weights),)), weights.shape)
 
 
 def quantise(x: Node, scale: Node | float, zero: Parameter, dtype: np.dtype) -> Node:

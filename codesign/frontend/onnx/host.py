@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import onnx
@@ -14,8 +13,8 @@ from onnx import helper, numpy_helper
 
 from codesign.frontend import limits
 from codesign.frontend.lowering.indexing import UnsupportedError, known_value
-from codesign.frontend.onnx import runtime
 from codesign.frontend.onnx.functions import schema_of
+from codesign.frontend.onnx.steps import Argument, Step, Steps
 from codesign.frontend.onnx.structure import domain_of, subgraphs
 from codesign.frontend.onnx.values import Tensor, empty, from_array, numpy_type, static_shape, tensor, type_proto
 from codesign.ir import builder as b
@@ -98,13 +97,13 @@ class HostCall:
             name: np.asarray(arrays[name]).astype(x.dtype) if isinstance(x, Tensor) else arrays[name]
             for name, x in self.args.items()
         }
-        inputs = [runtime.declared(name, value) for name, value in feeds.items()]
+        return self._step({}).run(feeds)
+
+    def _step(self, arguments: dict[str, Argument]) -> Step:
         outputs = [onnx.ValueInfoProto(name=name) for name in self.proto.output if name]
-        model = helper.make_model(
-            helper.make_graph([self.proto], "host", inputs, outputs), opset_imports=self._imports()
-        )
-        results = iter(runtime.run_model(model, feeds, f"{self.place}: node {self.name!r} ({self.proto.op_type})"))
-        return [next(results) if name else None for name in self.proto.output]
+        model = helper.make_model(helper.make_graph([self.proto], "host", [], outputs), opset_imports=self._imports())
+        place = f"{self.place}: node {self.name!r} ({self.proto.op_type})"
+        return Step(model=model.SerializeToString(), place=place, arguments=arguments)
 
     def result(self, index: int, declared: onnx.TypeProto) -> Tensor | Ragged:
         shape = static_shape(declared)
@@ -123,9 +122,19 @@ class HostCall:
         order = sorted(steps, key=lambda step: step.order)
         held = [x.held for step in order for x in step.args.values() if isinstance(x, Tensor) and x.held is not None]
         inputs = list(dict.fromkeys(held))
-        op = ops.Host(
-            partial(_run_steps, order, inputs, index), (1,) if shape is None else shape, self.name, shape is None
-        )
+
+        def argument(x: Tensor | Ragged) -> Argument:
+            if isinstance(x, Ragged):
+                return Argument(earlier=(order.index(x.call), x.index))
+            type = helper.np_dtype_to_tensor_dtype(x.dtype)
+            return (
+                Argument(empty=x.shape, type=type)
+                if x.held is None
+                else Argument(input=inputs.index(x.held), type=type)
+            )
+
+        chain = tuple(step._step({name: argument(x) for name, x in step.args.items()}) for step in order)
+        op = ops.Host(Steps(steps=chain, output=index), (1,) if shape is None else shape, self.name, shape is None)
         return Node(op, tuple(inputs), b.kind_of(dtype), tuple(step.name for step in order))
 
     def _imports(self) -> list[onnx.OperatorSetIdProto]:
@@ -135,20 +144,6 @@ class HostCall:
         if schema is not None and not any(subgraphs(self.proto)):
             opsets[domain] = min(max(schema.since_version, 7), opsets.get(domain, 1))
         return [helper.make_opsetid(name, version) for name, version in opsets.items()]
-
-
-def _run_steps(steps: list[HostCall], inputs: list[Node], index: int, *arrays: np.ndarray) -> np.ndarray:
-    given = dict(zip(inputs, arrays, strict=True))
-    done: dict[HostCall, list[np.ndarray | None]] = {}
-
-    def value(x: Tensor | Ragged) -> np.ndarray:
-        if isinstance(x, Ragged):
-            return np.asarray(done[x.call][x.index])
-        return np.zeros(x.shape) if x.held is None else given[x.held]
-
-    for step in steps:
-        done[step] = step.run({name: value(x) for name, x in step.args.items()})
-    return np.asarray(done[steps[-1]][index])
 
 
 def host_args(values: Mapping[str, object], reason: str) -> dict[str, Tensor | Ragged]:

@@ -70,7 +70,7 @@ def reference(source: onnx.ModelProto, weights: Weights, inputs: Arrays, supplie
         if (value := _outside_value(proto, weights, given)) is not None:
             feeds[proto.name] = value
             del graph.initializer[i]
-    for proto in _inner_tensors(model):
+    for proto in inner_tensors(model):
         if (value := _outside_value(proto, weights, given)) is not None:
             proto.CopyFrom(numpy_helper.from_array(value, proto.name))
     stored = {proto.name for proto in graph.initializer} | {s.values.name for s in graph.sparse_initializer}
@@ -101,7 +101,7 @@ def _outside_value(proto: onnx.TensorProto, weights: Weights, given: Arrays) -> 
     return np.asarray(given[proto.name]).astype(dtype, copy=False).reshape(tuple(proto.dims))
 
 
-def _inner_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+def inner_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     for node in all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)]):
         yield from (a.t for a in node.attribute if a.type == onnx.AttributeProto.TENSOR)
         for graph in subgraphs(node):

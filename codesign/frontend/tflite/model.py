@@ -15,7 +15,7 @@ from ai_edge_litert import schema_py_generated as schema
 from codesign.errors import CodesignError
 from codesign.frontend import limits
 from codesign.frontend.lowering.indexing import UnsupportedError
-from codesign.frontend.lowering.quantised import dequantise, grid, quantise
+from codesign.frontend.lowering.quantised import dequantise, grid, noting_zero, quantise
 from codesign.frontend.translation import MALFORMED
 from codesign.ir import builder as b
 from codesign.ir.graph import Node
@@ -187,9 +187,9 @@ class Tensor:
             return b.constant(self.real(self.stored()))
         if 8 * data.size < size * _PACKED_BITS.get(self.type, 8 * self.dtype.itemsize):
             raise ValueError(f"{self.name!r} has {data.size} bytes, too few for shape {list(self.shape)}")
-        if size <= b.SMALL or self.kind != "float":
-            return b.constant(self.real(self.stored()))
-        return b.lazy(lambda: self.real(self.stored()), shape)
+        small = size <= b.SMALL or self.kind != "float"
+        values = b.constant(self.real(self.stored())) if small else b.lazy(lambda: self.real(self.stored()), shape)
+        return noting_zero(values, self.steps[1]) if self.steps and self.dtype.itemsize == 1 else values
 
     def from_stored(self, x: Node) -> Node:
         """Real values, from the integers that stand for them."""
