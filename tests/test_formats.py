@@ -143,6 +143,14 @@ def test_a_sparse_array_halves_the_time_of_weights_alone(dataflow):
     assert array_cycles("attention", heads, "2:4") == array_cycles("attention", heads, None)
 
 
+@pytest.mark.parametrize("name", ["mxfp8", "int8 2:4"])
+def test_a_grouped_convolution_over_a_batch_fits_an_instruction(name):
+    net = Network()
+    work = net.workload(net.op("Relu", [net.conv(net.input(2, 128, 5, 5), 6, (3, 3), pads=(1, 1, 1, 1), groups=2)]))
+    assert cd.verify(work, EDGE.replace(FORMATS[name])).ok
+    assert cd.estimate(work, EDGE.replace(FORMATS[name])).layers["macs"].sum() == work.macs
+
+
 def encoder():
     net = Network(1)
     x = net.input(1, 24, 32)

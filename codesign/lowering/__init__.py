@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from codesign.ir import ops
 from codesign.ir.graph import Graph, Node, Port
-from codesign.ir.kernel import Binding, Buffer, Kernel
+from codesign.ir.kernel import Access, Binding, Buffer, Kernel
+from codesign.isa.layout import AXES
 from codesign.lowering.blocks import scale_blocks
 from codesign.lowering.bound import Unavoidable, unavoidable
 from codesign.lowering.build import build_copy, build_fused, build_host, build_pad
@@ -97,7 +98,7 @@ def lower(
     kernels = []
     for node in graph.nodes:
         if node in fused:
-            kernels.append(build_fused(fused[node], memory))
+            kernels += _within_axes(build_fused(fused[node], memory))
         elif isinstance(node.op, ops.Pad):
             kernels.append(build_pad(node, memory))
         elif isinstance(node.op, ops.Host):
@@ -116,3 +117,21 @@ def lower(
     results = {name: copied.get(name, port.node) for name, port in graph.outputs.items()}
     ordered = order_kernels(kernels, reorder)
     return Kernels(ordered, inputs, outputs, memory.ranges, graph, tensors, results, memory.uses)
+
+
+def _within_axes(kernel: Kernel) -> list[Kernel]:
+    """A grouped convolution in blocks can have an axis more than an instruction. Its samples then go one at a time."""
+    windows = {d.axis for x in kernel.inputs for d in x.dims if d.kind == "window"}
+    if kernel.kind != "conv" or sum(n > 1 or a in windows for a, n in enumerate(kernel.extents)) <= AXES:
+        return [kernel]
+
+    def part(access: Access, sample: int) -> Access:
+        offset = access.offset + sample * sum(d.stride for d in access.dims if d.axis == 0)
+        return access._replace(offset=offset, dims=tuple(d for d in access.dims if d.axis != 0))
+
+    samples, *rest = kernel.extents
+    one = replace(kernel, extents=(1, *rest), macs=kernel.macs // samples)
+    return [
+        replace(one, inputs=tuple(part(x, i) for x in kernel.inputs), output=part(kernel.output, i))
+        for i in range(samples)
+    ]
