@@ -44,6 +44,7 @@ def warn_of_unused(program: Program) -> None:
     if unused:
         message = (
             f"{program.workload} makes no use of {', '.join(unused)}: nothing matches, or for a unit, the vector "
-            "unit is as fast. `codesign compile --emit kernels` shows what there is to match."
+            "unit is as fast. `codesign compile --emit kernels` shows what "
+            "there is to match; for an operation at fp32."
         )
         warnings.warn(message, CodesignWarning, stacklevel=4)

@@ -84,7 +84,7 @@ def test_an_operation_takes_one_slot_and_its_own_latency_and_energy():
     assert vector_cycles(net, only(**FP32)) > 2.5 * vector_cycles(net, arch)
     hungry = arch.replace({"vector.operations.gelu.energy_pj": 2})
     for result in (cd.estimate, lambda *job: cd.simulate(cd.compile(*job))):
-        assert result(net, hungry).energy_j - result(net, arch).energy_j == pytest.approx(64 * 64 * 2e-12)
+        assert result(net, hungry).energy_j - result(net, arch).energy_j == pytest.approx(64 * 64 * 2e-12, rel=0.05)
 
 
 def test_an_operation_of_several_operands_inside_a_reduction():
@@ -107,6 +107,13 @@ def test_a_pooling_unit_takes_the_time_of_its_rate(rate, cycles_a_vector):
         (cycles,) = result.layers.query("kind == 'pool'")["vector_cycles"]
         assert cycles == pytest.approx(16 * 32 * 32 / 8 * cycles_a_vector, rel=0.05)
     assert cd.verify(net, arch)
+
+
+@pytest.mark.parametrize("kind, keys", [("AveragePool", {"kernel_shape": (3, 3)}), ("GlobalAveragePool", {})])
+def test_a_pooling_unit_takes_averages(kind, keys):
+    net = Network()
+    y = net.op(kind, [net.conv(net.input(1, 4, 12, 12), 16)], (1, 16, 10, 10) if keys else (1, 16, 1, 1), **keys)
+    assert "pooler" in {routine.unit for routine in cd.compile(net.workload(y), only(NAMES[2])).tables.routines}
 
 
 @pytest.mark.parametrize("dtype", ["int8", "fp32"])

@@ -151,6 +151,48 @@ def test_a_grouped_convolution_over_a_batch_fits_an_instruction(name):
     assert cd.estimate(work, EDGE.replace(FORMATS[name])).layers["macs"].sum() == work.macs
 
 
+@pytest.mark.parametrize("sparsity", ["1:2", "2:4", "1:4"])
+def test_the_estimate_holds_for_sparse_convolutions(sparsity):
+    net, arch = cd.load_workload("resnet18"), EDGE.replace({"matrix.sparsity": sparsity})
+    estimated, simulated = cd.estimate(net, arch), cd.simulate(cd.compile(net, arch))
+    assert (estimated.cycles, estimated.dram_bytes) == pytest.approx((simulated.cycles, simulated.dram_bytes), rel=0.05)
+    assert simulated.cycles < 0.65 * cd.estimate(net, EDGE).cycles
+
+
+@pytest.mark.parametrize("options", [{}, {"epilogues": False}])
+@pytest.mark.parametrize("hidden", [-1e4, -3.4e38, -np.inf])
+def test_a_mask_that_is_an_input_or_is_shared_keeps_its_meaning(hidden, options):
+    net = Network()
+    x, mask = net.input(24, 16), net.input(24, 24)
+    bias = net.op("Add", [mask, net.weight(24, 24)])
+    work = net.workload(*(net.op("Softmax", [net.op("Add", [net.dense(x, 24), bias])]) for _ in range(2)))
+    inputs = work.sample_inputs() | {mask: np.where(np.tri(24, dtype=bool), 0, hidden).astype(np.float32)}
+    check = cd.verify(work, EDGE, options, inputs)
+    assert check.ok
+    assert check.quantization_error < 0.04
+
+
+@pytest.mark.parametrize("options", [{}, {"epilogues": False}])
+@pytest.mark.parametrize("then", ["Identity", "Floor"])  # before a step, the division by a square root is kept
+def test_a_normalisation_takes_a_row_that_is_far_larger_than_the_rest(then, options):
+    net = Network()
+    x = net.op("Mul", [net.dense(net.input(8, 16), 64), net.constant(np.float32([[1e6]] + [[1]] * 7))])
+    x = net.op("Sub", [x, net.op("ReduceMean", [x, axis := net.constant(np.array([1]))], (8, 1))])
+    y = net.op("Div", [x, net.op("Sqrt", [net.op("ReduceMean", [net.op("Mul", [x, x]), axis], (8, 1))])])
+    y = net.op(then, [net.op("Mul", [y, net.constant(np.float32(99))])])
+    assert cd.verify(net.workload(y), EDGE, options).quantization_error < 0.05
+
+
+@pytest.mark.parametrize("dtype", ["int8", "fp32"])
+def test_a_wide_layer_keeps_its_weights_or_its_table_wide(dtype):
+    net, arch = Network(), EDGE.replace({"matrix.dtype": dtype, "matrix.weight_dtype": "int4"})
+    rows = net.op("Cast", [net.op("Abs", [net.input(9)])], to=7)
+    work = net.workload(net.dense(net.op("Gather", [net.weight(20, 32), rows], (9, 32)), 8))
+    inputs = {"v0": np.arange(9, dtype=np.float32)}
+    errors = [cd.verify(work, arch, {"wide": rules}, inputs).quantization_error for rules in ([], ["*"])]
+    assert errors[1] < 0.002 < 0.03 < errors[0]
+
+
 def encoder():
     net = Network(1)
     x = net.input(1, 24, 32)

@@ -76,6 +76,30 @@ def test_the_models_rounding_and_zero_points_cost_no_vector_work():
     assert quantised["vector_ops"].sum() <= 1.01 * plain["vector_ops"].sum()  # the setups differ
 
 
+def test_a_quantised_table_moves_as_bytes():
+    net = Network()
+    table = net.numbers.integers(20, 230, (50, 256)).astype(np.uint8)
+    rows = net.op("Gather", [net.constant(table), net.op("Cast", [net.input(64)], to=7)], (64, 256))
+    y = net.op("DequantizeLinear", [rows, net.constant(np.float32(0.5)), net.constant(np.uint8(131))])
+    work = net.workload(y)
+    assert cd.simulate(cd.compile(work, EDGE)).dram_bytes < 2.2 * 64 * 256
+    assert cd.verify(work, EDGE, inputs={"v1": np.arange(64.0) % 2 * 49}).quantization_error < 0.01
+
+
+@pytest.mark.parametrize("options", [{}, {"epilogues": False}])
+def test_what_lies_inside_a_quantised_operator_needs_no_calibration(options):
+    net = Network()
+    weights = net.constant((net.numbers.integers(-127, 128, (4, 6, 3, 3)) / 512).astype(np.float32))
+    x = snapped(net, net.input(1, 4, 5, 5), 0.02, np.int8(9))
+    x = snapped(
+        net, net.op("ConvTranspose", [x, weights, net.weight(6)], (1, 6, 11, 11), strides=(2, 2)), 0.03, np.int8(0)
+    )
+    work = net.workload(y := snapped(net, net.op("Softmax", [x]), 1 / 256, np.uint8(0)))
+    inputs = work.sample_inputs()
+    steps = 256 * np.abs(cd.run(cd.compile(work, EDGE, options), inputs)[y] - work.reference(inputs)[y])
+    assert steps.max() <= 1
+
+
 def test_a_rounding_inside_a_fused_kernel_is_kept():
     net = Network()
     x = snapped(net, net.input(1, 4), 0.125, np.int8(-20))

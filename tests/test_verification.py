@@ -76,6 +76,15 @@ def test_cancellation_and_steps_are_no_faults():
     assert check.first_difference is None
 
 
+def test_an_argmax_and_a_long_online_softmax_are_no_faults():
+    net = Network()
+    best = net.op("ArgMax", [net.op("Sigmoid", [net.input(16, 50)])], (16, 1), axis=1)
+    assert cd.verify(net.workload(net.op("Cast", [best], to=1)), SMALL.replace({"matrix.dtype": "fp32"})).ok
+    attention = cd.load_workload("attention", dims={"heads": 1, "sequence": 1024, "head_size": 64})
+    check = cd.verify(attention, cd.load_arch("edge"))
+    assert 0 < check.max_error <= check.tolerance < 0.2
+
+
 def test_calibration_and_the_error_without_a_program():
     net = three_layers()[0]
     own = cd.verify(net, SMALL)

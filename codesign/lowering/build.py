@@ -236,7 +236,9 @@ class _Builder:
         assert isinstance(node.op, ops.Gather)
         axis, last = node.op.axis, len(node.shape) - 1
         if self.memory.is_constant(node.inputs[0]):
-            packing = Packing(elements_of(self.memory.types.weight), channel=last if axis < last else None)
+            types = self.memory.types
+            type = types.wide if node.storage == types.wide else elements_of(types.weight)
+            packing = Packing(type, channel=last if axis < last else None)
             table = self.memory.constant((self.sink, node.inputs[0], True), packing).stored
         else:
             table = self._read(node.inputs[0])

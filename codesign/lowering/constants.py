@@ -66,7 +66,6 @@ class Constants:
         type, order, channel, depth, block, kept, group = packing
         shape = tuple(n if stride else 1 for n, stride in zip(view.shape, view.strides, strict=True))
         numbers: Data = Derived(partial(seen, view=view._replace(shape=shape)), (data,))
-        numbers = Derived(lambda x, by: x * by[:, None], (numbers, factor)) if factor else numbers
         scale = side = None
 
         def laid_out(values: Data, type: Storage, shrink: int = 1, packs: int = 1) -> Stored:
@@ -80,6 +79,7 @@ class Constants:
             mask = Derived(partial(_largest_of_groups, axis=depth, kept=kept, group=group), (numbers,))
             side = laid_out(Derived(partial(_nibbles, axis=depth, group=group), (mask,)), "int4", group, -(-group // 4))
             numbers = Derived(lambda x, mask: np.where(mask, x, 0), (numbers, mask))
+        numbers = Derived(lambda x, by: x * by[:, None], (numbers, factor)) if factor else numbers
         if block:
             scales = Derived(partial(_block_scales, axis=depth, block=block), (numbers,))
             side = laid_out(scales, "e8m0", block)

@@ -26,8 +26,9 @@ def widen(graph: Graph, rules: Sequence[str], types: Types) -> Graph:
     named = {kernel for rule in rules if rule not in KINDS for kernel in _named(rule, list(fused.values()))}
     layers = [k for k in fused.values() if k in named or _kind(k, fused) in rules]
     products = {kernel.root for kernel in named if kernel.root and is_product(kernel.root)}
-    if types.array == "fp32":
-        return graph
+    tables = {kernel.root for kernel in named if kernel.root and isinstance(kernel.root.op, ops.Gather)}
+    if types.array == "fp32":  # only weights can be any wider
+        layers = [k for k in layers if k.root in products | tables and types != Types("fp32", "fp32")]
 
     def worthwhile(node: Node) -> bool:
         users = list(readers(graph, node))
@@ -43,7 +44,7 @@ def widen(graph: Graph, rules: Sequence[str], types: Types) -> Graph:
     def rule(old: Node, node: Node) -> Node:
         if is_product(node) and old not in products:
             node = with_operands(node, narrow)
-        return replace(node, storage=types.wide) if old in wide else node
+        return replace(node, storage=types.wide) if old in wide or old in tables else node
 
     return rebuild(graph, rule)
 
@@ -57,11 +58,15 @@ def _named(rule: str, kernels: list[Fused]) -> list[Fused]:
 
 
 def _kind(kernel: Fused, fused: dict[Node, Fused]) -> str | None:
-    def has(kernel: Fused | None, op: str) -> bool:
-        return kernel is not None and any(e.op == op for e in kernel.result.walk())
+    def takes_root(kernel: Fused | None, reach: int) -> bool:
+        """It, or a statistic that it reads."""
+        if kernel is None or any(e.op in ("sqrt", "rsqrt") for e in kernel.result.walk()):
+            return kernel is not None
+        small = (x for x in map(base, kernel.leaves) if reach and (reach < 2 or x.size < kernel.sink.size))
+        return any(takes_root(fused.get(x), reach - 1) for x in small)
 
     if kernel.root and is_product(kernel.root):
         return None
     if any(e.op == "exp" and e.args[0].op == "sub" for x in (kernel.result, kernel.term) if x for e in x.walk()):
         return "softmax"
-    return "norm" if has(kernel, "rsqrt") or any(has(fused.get(base(x)), "rsqrt") for x in kernel.leaves) else None
+    return "norm" if takes_root(kernel, 2) else None

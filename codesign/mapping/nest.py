@@ -177,7 +177,7 @@ def _merge_axes(kernel: Kernel) -> Nest:
             for d in own
             if d.axis in number
         ]
-        kept.sort(key=lambda d: (-d.stride, d.size))
+        kept.sort(key=lambda d: (-d.stride, d.kind == "packed", d.size))
         patterns.append(Pattern(access.buffer.type, access.buffer.role == "constant", tuple(kept), access.fill))
     key = (
         tuple(sizes[a] for a in order),

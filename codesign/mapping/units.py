@@ -9,7 +9,7 @@ from codesign.ir.expr import REDUCED, Expr, operand
 from codesign.ir.matching import arguments, expression
 from codesign.vliw import Loop
 
-_REQUANTISATION = ("min", "max", "add", "mul")  # from the last step to the first
+_REQUANTISATION = ("min", "max", "add", "mul")
 
 
 @lru_cache(maxsize=4096)
@@ -33,8 +33,9 @@ def takes(unit: Unit, loop: Loop, constants: frozenset[int]) -> bool:
 def _stages(e: Expr, constants: frozenset[int]) -> list[Expr]:
     """`e`, and what it is before each step of a requantisation."""
     stages = [e]
-    for op in _REQUANTISATION:
+    while e.op in _REQUANTISATION:
         fixed = [a.op == "number" or (a.op == "operand" and a.index in constants) for a in e.args]
-        if e.op == op and any(fixed):
-            stages.append(e := e.args[fixed[0]])
+        if not any(fixed):
+            break
+        stages.append(e := e.args[fixed[0]])
     return stages

@@ -14,10 +14,10 @@ import numpy as np
 from codesign.ir import ops
 from codesign.ir.graph import Node
 from codesign.ir.kernel import Buffer
-from codesign.lowering.formats import base
+from codesign.lowering.formats import LARGEST, base
 from codesign.lowering.strides import seen
 from codesign.verification.capture import UNMADE
-from codesign.verification.reference import Reference, is_ragged
+from codesign.verification.reference import Reference, is_ragged, rounded
 
 SLACK = 5e-5  # for fp32 arithmetic in another order: of the value, and again of the tensor's largest magnitude
 TRIALS = 24
@@ -49,12 +49,22 @@ def compare_layers(reference: Reference, buffers: Mapping[Buffer, np.ndarray]) -
             if (found == UNMADE).any():
                 found = np.where(found == UNMADE, reference.stored(layer, value), found)
             reference.values[layer] = reference.real(layer, found)
-            tolerance = ONLINE[tensors[unseen].buffer.type] if unseen and _reads(layer, unseen, reference) else 0.0
+            tolerance = _online(reference, layer, value, unseen) if unseen and _reads(layer, unseen, reference) else 0.0
             error = _error(reference, layer, value, found, 0 if tolerance else TRIALS)
             if error > tolerance:
                 return Comparison(error, tolerance, _name(layer, reference))
             worst = Comparison(max(worst.error, error), max(worst.tolerance, tolerance))
     return worst
+
+
+def _online(reference: Reference, layer: Node, value: np.ndarray, weights: Node) -> float:
+    """Many small weights lose more, so the bound is at least twice what it costs to round them beside their largest."""
+    type, exact = reference.kernels.tensors[weights].buffer.type, reference.values[weights]
+    step = np.maximum(exact.max(axis=-1, keepdims=True), 1e-30) / LARGEST.get(type, 1.0)
+    reference.values[weights] = (rounded(exact / step, type) * step).astype(np.float32)
+    cost = np.abs(reference.exact(layer) - value).max() / (np.abs(value).max() or 1.0)
+    reference.values[weights] = exact
+    return max(ONLINE[type], 2 * float(cost))
 
 
 def _reads(node: Node, other: Node, reference: Reference) -> bool:

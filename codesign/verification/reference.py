@@ -7,6 +7,7 @@ nothing else: no kernel, no folded constant, no layout, no tile and no routine.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 import ml_dtypes
@@ -15,6 +16,8 @@ import numpy as np
 from codesign.ir import ops
 from codesign.ir.constant import Supplied
 from codesign.ir.evaluate import DTYPES, apply, evaluate_nodes
+from codesign.ir.expr import Expr
+from codesign.ir.expr import apply as call
 from codesign.ir.graph import Node
 from codesign.ir.types import BITS
 from codesign.lowering import Kernels
@@ -80,6 +83,7 @@ class Reference:
             if node is not layer and node in self.values:
                 found = self.values[node]
             else:
+                node = _with_near_equality(node) if chance else node
                 root = not isinstance(node.op, ops.Map | ops.View | ops.Concat | ops.Host)
                 found = np.asarray(
                     apply(node, [value(x, True) if root else value(x) for x in node.inputs], self.supplied)
@@ -109,7 +113,6 @@ class Reference:
         if type in ("fp32", "int32") and not group:
             return value
         factor = constant.factor.value(self.supplied)[:, None] if constant.factor else np.float32(1)
-        value = value * factor
         if group:
             sizes = np.abs(np.moveaxis(value, depth, -1))
             rank = np.argsort(np.argsort(-sizes.reshape(-1, group), kind="stable"), kind="stable")
@@ -118,7 +121,20 @@ class Reference:
         if block:
             largest = np.maximum.reduceat(np.abs(value), np.arange(0, value.shape[depth], block), axis=depth)
             scale = np.repeat(rounded(largest / 256.0, "e8m0"), block, axis=depth)
-        return (rounded(value / scale, type) * scale / factor).astype(DTYPES[node.kind])
+        return (rounded(value * factor / scale, type) * scale / factor).astype(DTYPES[node.kind])
+
+
+def _with_near_equality(node: Node) -> Node:
+    """An argmax compares each value with a maximum that the program worked out, in its own last bits."""
+
+    def near(e: Expr) -> Expr:
+        if e.op != "eq" or any(a.op == "number" for a in e.args):
+            return e
+        return call("le", call("abs", e.args[0] - e.args[1]), call("abs", e.args[1]) * (8 * NOISE))
+
+    if isinstance(node.op, ops.Map) and any(x.kind == "float" for x in node.inputs):
+        return replace(node, op=ops.Map(node.op.expr.rewrite(near)))
+    return node
 
 
 def is_ragged(node: Node) -> bool:

@@ -6,6 +6,7 @@ Rounding with one scale and one zero point is a `snap`, which an int8 design doe
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -29,9 +30,18 @@ def dequantise(x: Node, scale: Node | float, zero: Parameter = None) -> Node:
     if whole and steps and x.op == ops.Map(_levels(steps, whole.low)):  # `quantise` has just made it
         with b.source(*x.sources):
             return b.map(steps.snap, x.inputs[0])
+    if all(not isinstance(p, Node) or p.size == 1 for p in (scale, zero)) and _is_lookup(x):
+        # The table is then a weight like any other, and not one of int32.
+        return replace(x, inputs=(dequantise(x.inputs[0], scale, zero), *x.inputs[1:]), kind="float")
     real = b.map(lambda x, s, z: (x - z) * s, b.cast(x, "float"), scale, zero or 0.0, kind="float")
     offset = b.literal(zero) if isinstance(zero, Node) else np.array(zero or 0)
     return real if offset is None or not isinstance(x.op, ops.Constant) else noting_zero(real, offset)
+
+
+def _is_lookup(x: Node) -> bool:
+    if isinstance(x.op, ops.Gather):
+        return isinstance(x.inputs[0].op, ops.Constant)
+    return isinstance(x.op, ops.Reshape) and _is_lookup(x.inputs[0])
 
 
 def noting_zero(weights: Node, zero: np.ndarray) -> Node:
