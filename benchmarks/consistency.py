@@ -34,6 +34,8 @@ def main(count: int = 200, each: int = len(NETWORKS)) -> None:
     for key, own in changes.items():
         worst, name, number = max(own)
         print(f"| `{key}` | {len(own)} | {sum(c[0] > 0.02 for c in own)} | {worst:+.1%} ({name}, design {number}) |")
+    for key, own in changes.items():
+        print(*(f"{key}: {change:+.1%} ({name}, design {i})\n" for change, name, i in own if change > 0.02), end="")
 
 
 if __name__ == "__main__":

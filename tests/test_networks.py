@@ -124,3 +124,18 @@ def test_each_resource_costs_area_and_buys_time(key, less):
     smaller, plain = simulated(net, EDGE.replace({key: less})), simulated(net)
     assert smaller.area_mm2 < plain.area_mm2
     assert smaller.cycles > 1.05 * plain.cycles
+
+
+@pytest.mark.parametrize(
+    "name, design, key",
+    [
+        ("gpt2", (128, 32, "ws", 512, 768, 8, 5), "scratchpad.size_kb"),  # early keys and values must not fill it
+        ("smollm2_135m", (128, 16, "is", 1024, 256, 4, 7), "matrix.accumulator_rows"),  # nor a residual that waits
+        ("vit_base", (16, 128, "ws", 256, 1152, 8, 5), "vector.registers"),  # loads stall while a tile is finished
+    ],
+)
+def test_more_does_not_hurt_where_the_plan_must_look_ahead(name, design, key):
+    keys = ("matrix.rows", "matrix.cols", "matrix.dataflow", "matrix.accumulator_rows", "scratchpad.size_kb")
+    arch = EDGE.replace(dict(zip((*keys, "dma.bandwidth_gb_s", "vector.slots"), design, strict=True)))
+    net, arch = cd.load_workload(name), arch.replace({"vector.registers": 16})
+    assert simulated(net, arch.replace({key: 2 * arch.get(key)})).cycles <= 1.02 * simulated(net, arch).cycles

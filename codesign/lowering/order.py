@@ -34,7 +34,17 @@ def order_kernels(kernels: Sequence[Kernel], optimise: bool = True) -> tuple[Ker
     if optimise:
         keys += [lambda k: -position[k], lambda k: k.output.buffer.bytes]
     # Of several ends, the latest goes first, which keeps each early output beside the work that made it.
-    return min((_depth_first(ends[::-1], needs, key) for key in keys), key=_pressure)
+    orders = (_depth_first(ends[::-1], needs, key) for key in keys)
+    copies = {kernel for kernel in ends if kernel.kind == "copy" and needs[kernel]}
+    return min((_beside_their_sources(order, copies, needs) for order in orders), key=_pressure)
+
+
+def _beside_their_sources(
+    order: Sequence[Kernel], copies: set[Kernel], needs: dict[Kernel, list[Kernel]]
+) -> tuple[Kernel, ...]:
+    """A copy to an output, such as a layer's keys, would otherwise keep its source alive until the end."""
+    position = {kernel: i for i, kernel in enumerate(order)}
+    return tuple(sorted(order, key=lambda k: max(position[x] for x in needs[k]) + 0.5 if k in copies else position[k]))
 
 
 def _depth_first(

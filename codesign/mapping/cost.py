@@ -219,6 +219,9 @@ def pipeline_cycles(machine: np.ndarray, operands: np.ndarray, choice: np.ndarra
         shared = (work[ON_CHIP_BYTES] + state[output, t.USEFUL_BYTES]) / machine[timing.SCRATCHPAD_RATE]
         usual = max(busy, rest + store, shared + rest_bytes / machine[timing.SCRATCHPAD_RATE])
         usual = max(usual, (rest + compute + steps * (latency + drain)) / buffers)
+        if work[ACCUMULATORS] == 1 and finish and tiles > 1 and rest and buffers < np.inf:
+            # The array waits while a tile is finished, and the loads then stop once their buffers are full.
+            usual = max(usual, rest + drain + finish + latency + (min(2.0, steps) * compute - buffers * rest) / steps)
         opening = first + store - (ahead * (usual - rest - store) if later else 0.0)
         opening = max(usual, opening, shared + first_bytes / machine[timing.SCRATCHPAD_RATE])
         if stalls_first and tiles * steps > 1:  # a single buffer: its load cannot start until its last use is over

@@ -7,7 +7,7 @@ at real addresses; a move is the next kernel, or the next group, with its output
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from codesign.mapping.plan import Resident, Step
 from codesign.mapping.split import Split
 from codesign.mapping.tiling import NO_PIN, Tiler
 
-BEAM = 8
+BEAM = 12
 WORTH_FUSING = 0.02  # the least share of a group's time that fusing it must be able to save
 Residents = tuple[Resident, ...]
 
@@ -64,6 +64,20 @@ def _with(residents: Residents, new: Resident) -> Residents:
     while i < len(residents) and residents[i].start < new.start:
         i += 1
     return (*residents[:i], new, *residents[i:])
+
+
+def _most_promising(paths: Iterable[Path]) -> list[Path]:
+    """The fastest so far; but first those that are emptier than any faster one, since room pays off only later."""
+    ranked = sorted(paths, key=lambda path: path.score)
+    if len(ranked) <= BEAM:
+        return ranked
+    front, least = [], math.inf
+    for i, path in enumerate(ranked):
+        if (taken := sum(r.end - r.start for r in path.residents)) < least:
+            front.append(i)
+            least = taken
+    spread = (front[n * (len(front) - 1) // (BEAM - 1)] for n in range(BEAM))
+    return [ranked[i] for i in sorted(list(dict.fromkeys([*spread, *range(BEAM)]))[:BEAM])]
 
 
 class _Planner:
@@ -112,10 +126,7 @@ class _Planner:
                     self._take(path, split, self.cores, found)
             for fusion in self.catalogue.fusions[last] if self.options.fusion else ():
                 self._fuse(beams[fusion.own.first], fusion, found)
-            beam = sorted(found.values(), key=lambda path: path.score)
-            if len(beam) > BEAM:  # the emptiest stays in, since it may be the only one that the next kernel fits
-                beam[BEAM - 1 :] = [min(beam[BEAM - 1 :], key=lambda p: sum(r.end - r.start for r in p.residents))]
-            beams.append(beam)
+            beams.append(_most_promising(found.values()))
         if not beams[-1]:
             if not self.certain:
                 raise self._too_small(max(i for i, beam in enumerate(beams) if beam))
