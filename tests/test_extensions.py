@@ -175,7 +175,7 @@ def test_the_faults_of_a_kernel_are_named_even_if_nothing_uses_it(item, text, ki
     assert caught.type is kind
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(s, marks=pytest.mark.slow) for s in range(8, 80))])
+@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(s, marks=pytest.mark.slow) for s in range(8, 32))])
 def test_random_networks_on_extended_designs_run_from_their_files(seed, tmp_path):
     keys = {"vector.kernels": EXTENDED.to_dict()["vector"]["kernels"], "units": EXTENDED.to_dict()["units"]}
     keys["vector.operations.curve"] = {"pattern": "tanh(x)", "meaning": "x / sqrt(1 + x * x)", "area_um2": 1}

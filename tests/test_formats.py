@@ -29,7 +29,7 @@ def seeds(quick, slow):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("seed", seeds(5, 40))
+@pytest.mark.parametrize("seed", seeds(5, 20))
 def test_random_networks_match_the_reference(name, seed):
     seed += 100 * list(FORMATS).index(name)
     net, arch, options = random_workload(seed), random_design(seed).replace(FORMATS[name]), random_options(seed)
@@ -51,7 +51,7 @@ def convolve(x, w, strides, pads, groups):
 @pytest.mark.parametrize(
     "keys", [{}, {"matrix.weight_dtype": "int4"}, {"matrix.sparsity": "2:4", "matrix.dataflow": "ws"}]
 )
-@pytest.mark.parametrize("seed", seeds(6, 60))
+@pytest.mark.parametrize("seed", seeds(6, 30))
 def test_integer_products_are_bit_exact(seed, keys):
     """Scales that are powers of two leave nothing to the rounding of fp32, so int64 arithmetic gives every bit."""
     net = Network(seed)

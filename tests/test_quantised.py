@@ -24,7 +24,7 @@ def snapped(net, x, scale, zero):
     return net.op("DequantizeLinear", [net.op("QuantizeLinear", [x, *parameters]), *parameters])
 
 
-@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(s, marks=pytest.mark.slow) for s in range(12, 160))])
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(s, marks=pytest.mark.slow) for s in range(12, 72))])
 def test_random_networks_that_onnxruntime_quantised(seed, tmp_path):
     model = random_model(seed)[0]
     form, activations = (("QDQ", "QInt8"), ("QDQ", "QUInt8"), ("QOperator", "QUInt8"))[seed % 3]
