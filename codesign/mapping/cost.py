@@ -14,7 +14,8 @@ from codesign.mapping import tables as t
 # work: the tile count of each loop, then
 COMPUTE, DRAIN, FINISH, ON_CHIP_BYTES, ACCUMULATORS, VECTOR_OPS, ROUTINE_BYTES, ACCUMULATOR_BYTES = range(4, 12)
 EXTENSION_PJ = 12
-TILES = 13  # and the tile count of each axis
+SHORT_STEPS, SHORT_LOAD, SHORT_COMPUTE = 13, 14, 15  # the ragged steps of K, and their times over a full step's
+TILES = 16  # and the tile count of each axis
 WORK_WIDTH = TILES + AXES
 
 
@@ -174,6 +175,26 @@ def assign_buffers(operands: np.ndarray, choice: np.ndarray, work: np.ndarray, s
 
 
 @jit_leaf
+def measure_steps(machine: np.ndarray, axes: np.ndarray, choice: np.ndarray, on_array: bool, work: np.ndarray) -> None:
+    full, last, fulls, lasts, taps = loop_size(axes, choice, t.K)
+    work[SHORT_STEPS] = lasts if fulls else 0
+    work[SHORT_LOAD] = work[SHORT_COMPUTE] = last / full
+    if fulls and on_array:
+        short = matrix_passes(machine, 1.0, 1.0, float(last), float(min(taps, last)), False)[0]
+        work[SHORT_COMPUTE] = short / matrix_passes(machine, 1.0, 1.0, float(full), float(taps), False)[0]
+
+
+@jit_leaf
+def _with_short_steps(work: np.ndarray, streamed: float, buffers: float, delay: float) -> float:
+    """A short step hides too little of the next load, and its own load too little of the step before it."""
+    shorts, fulls = work[SHORT_STEPS], work[t.K] - work[SHORT_STEPS]
+    step, load = work[COMPUTE] / (fulls + shorts * work[SHORT_COMPUTE]), streamed / (fulls + shorts * work[SHORT_LOAD])
+    starved = load + delay - step * (work[SHORT_COMPUTE] + buffers - 2)
+    blocked = step + delay - load * (work[SHORT_LOAD] + buffers - 2)
+    return max(work[COMPUTE] + shorts * starved, streamed + shorts * blocked)
+
+
+@jit_leaf
 def pipeline_cycles(machine: np.ndarray, operands: np.ndarray, choice: np.ndarray, work: np.ndarray, state: np.ndarray,
                     constants: bool) -> float:  # fmt: skip
     """The kernel's cycles from a standing start; without `constants`, as if those were already on chip.
@@ -195,7 +216,7 @@ def pipeline_cycles(machine: np.ndarray, operands: np.ndarray, choice: np.ndarra
             continue
         # Loads of the inner loop's first tile and of its others; the part that the first step of K must wait for.
         first, rest, head, first_bytes, rest_bytes, ahead, buffers = 0.0, 0.0, 0.0, 0.0, 0.0, inners - 1, np.inf
-        stalls_first, stalls_rest = 0.0, 0.0
+        stalls_first, stalls_rest, streamed = 0.0, 0.0, 0.0
         for o in range(output):
             only_first = int(state[o, t.ONLY_FIRST])
             if state[o, t.TRANSFERS] == 0 or only_first & later or (operands[o, t.CONSTANT] and not constants):
@@ -211,6 +232,7 @@ def pipeline_cycles(machine: np.ndarray, operands: np.ndarray, choice: np.ndarra
                 if operands[o, t.EARLY] and state[o, t.HELD] == 1:
                     buffers = min(buffers, (spare + 1) * steps / each)
                     stalls_rest = max(stalls_rest, each if spare == 0 else 0.0)
+                    streamed += cycles if each == steps else 0.0
             elif spare == 0 and state[o, t.HELD] == 1:
                 stalls_first = 1.0
             elif spare < state[o, t.HELD]:
@@ -218,13 +240,17 @@ def pipeline_cycles(machine: np.ndarray, operands: np.ndarray, choice: np.ndarra
         stalls_first = max(stalls_first, stalls_rest)
         shared = (work[ON_CHIP_BYTES] + state[output, t.USEFUL_BYTES]) / machine[timing.SCRATCHPAD_RATE]
         usual = max(busy, rest + store, shared + rest_bytes / machine[timing.SCRATCHPAD_RATE])
-        usual = max(usual, (rest + compute + steps * (latency + drain)) / buffers)
+        # Behind a single buffer, a load cannot start until the last use is over, and then meets that tile's store.
+        meets = min(store, max(rest - finish, 0.0)) if buffers == 1 and tiles > 1 else 0.0
+        usual = max(usual, (rest + meets + compute + steps * (latency + drain)) / buffers)
+        if work[SHORT_STEPS] and streamed and 2 <= buffers < np.inf:
+            usual = max(usual, _with_short_steps(work, streamed, buffers, latency + drain))
         if work[ACCUMULATORS] == 1 and finish and tiles > 1 and rest and buffers < np.inf:
             # The array waits while a tile is finished, and the loads then stop once their buffers are full.
             usual = max(usual, rest + drain + finish + latency + (min(2.0, steps) * compute - buffers * rest) / steps)
         opening = first + store - (ahead * (usual - rest - store) if later else 0.0)
         opening = max(usual, opening, shared + first_bytes / machine[timing.SCRATCHPAD_RATE])
-        if stalls_first and tiles * steps > 1:  # a single buffer: its load cannot start until its last use is over
+        if stalls_first and tiles * steps > 1:
             opening = max(opening, first + compute + stalls_first * (latency + drain))
         total += repeats * (opening + (inners - 1) * usual)
         if later == 0:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from codesign.errors import InfeasibleError
@@ -92,7 +91,7 @@ class _Planner:
             for b in (self.lifetimes if self.options.residency else ())
             if b.bytes <= self.size * self.cores and b not in catalogue.off_chip
         }
-        self.ideal = cache(self._ideal)
+        self._ideals: dict[int, float] = {}
         self.certain = self._uncontested() if self.cores == 1 else set()
 
     def _uncontested(self) -> set[Buffer]:
@@ -144,7 +143,7 @@ class _Planner:
         if not skips and (group.inner_bytes * 8 <= self.size or group.saved in self.certain):
             return
         # Unless it skips work, a group can do no better than its kernels with all their tensors on chip.
-        floor = 0.0 if skips else sum(map(self.ideal, range(group.first, group.last + 1))) * (1 + WORTH_FUSING)
+        floor = 0.0 if skips else sum(map(self._ideal, range(group.first, group.last + 1))) * (1 + WORTH_FUSING)
         output = group.kernels[-1].output.buffer
         for path in beam:
             kept = frozenset(r[2:] for r in path.residents if self.lifetimes[r.buffer][1] > group.last)
@@ -158,10 +157,12 @@ class _Planner:
                 self._take(path, split, self.cores if split.units > 1 else 1, found, floor)
 
     def _ideal(self, layer: int) -> float:
-        _, nest, buffers = self.catalogue.wholes[layer].pieces[0]
-        resident = sum(1 << o for o, b in enumerate(buffers) if b.role != "constant" or b in self.weights)
-        tiling = self.tiler.best(nest, resident, self.size, 1, self.pins[layer])
-        return tiling.score / self.cores if tiling else 0.0
+        if layer not in self._ideals:
+            _, nest, buffers = self.catalogue.wholes[layer].pieces[0]
+            resident = sum(1 << o for o, b in enumerate(buffers) if b.role != "constant" or b in self.weights)
+            tiling = self.tiler.best(nest, resident, self.size, 1, self.pins[layer])
+            self._ideals[layer] = tiling.score / self.cores if tiling else 0.0
+        return self._ideals[layer]
 
     def _take(self, path: Path, split: Split, cores: int, found: Found, floor: float = 0.0) -> None:
         """Go on from `path` with the output on chip, and with it in DRAM."""

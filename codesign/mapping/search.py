@@ -12,7 +12,15 @@ from codesign.jit import jit, jit_leaf
 from codesign.mapping import cost
 from codesign.mapping import tables as t
 from codesign.mapping.candidates import MOST_CANDIDATES, list_candidates, take
-from codesign.mapping.cost import array_cycles, assign_buffers, loop_size, measure, pipeline_cycles, routine_cycles
+from codesign.mapping.cost import (
+    array_cycles,
+    assign_buffers,
+    loop_size,
+    measure,
+    measure_steps,
+    pipeline_cycles,
+    routine_cycles,
+)
 from codesign.mapping.tables import MODE, MOST_BUFFERS, PINNED_OUTER, PREFETCHES, RESIDENT, ROOM
 
 # Between choices of about the same speed, prefer the one that leaves more bandwidth and memory to its neighbours.
@@ -81,6 +89,7 @@ def _time_units(machine: np.ndarray, axes: np.ndarray, operands: np.ndarray, rou
         work[cost.DRAIN] = drain + (timing.OUTPUT_STAGE_LATENCY if mode == t.STAGED else 0)
         figures[result.ARRAY_MACS] = g * m * n * k * steps * tiles
     work[cost.ON_CHIP_BYTES] = on_chip
+    measure_steps(machine, axes, choice, mode <= t.STAGED, work)
     figures[result.MATRIX_CYCLES], figures[result.EXTENSION_PJ] = array, energy * tiles
     figures[result.VECTOR_CYCLES] = max(vector - machine[timing.ISSUE], 0.0) * tiles
     figures[result.VECTOR_OPS], figures[result.ACCUMULATOR_BYTES] = operations * tiles, accumulated * tiles
