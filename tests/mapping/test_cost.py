@@ -1,6 +1,5 @@
 """The analytical model against the event simulator, on tiles where an average step would hide a stall."""
 
-import pytest
 
 import codesign as cd
 
