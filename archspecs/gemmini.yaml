@@ -32,7 +32,7 @@ scratchpad:
 dma:
   bandwidth_gb_s: 16        # published: a 128-bit bus
   efficiency: 0.878         # fitted
-  latency_ns: 94.5          # fitted
+  latency_ns: 103           # fitted
   burst_bytes: 64           # published
   bursts_in_flight: null    # assumed: the effect of the published 16 is in the fitted efficiency
   memory: ddr3              # published

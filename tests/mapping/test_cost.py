@@ -1,6 +1,5 @@
 """The analytical model against the event simulator, on tiles where an average step would hide a stall."""
 
-
 import codesign as cd
 
 EDGE = cd.load_arch("edge").replace({"matrix.accumulator_rows": 1024})
