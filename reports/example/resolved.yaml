@@ -5,8 +5,8 @@ arch:
   node_nm: 16
   cores: 1
   issue_cycles: 1
-  matrix: {rows: 32, cols: 32, dataflow: ws, dtype: int8, weight_dtype: null, accumulator_rows: 1024, overlap: true, 
-      depthwise: false, output_stage: false, pack_taps: true, stream_multiple: 1}
+  matrix: {rows: 32, cols: 32, dataflow: ws, dtype: int8, weight_dtype: null, sparsity: null, accumulator_rows: 1024, 
+      overlap: true, depthwise: false, output_stage: false, pack_taps: true, stream_multiple: 1}
   vector:
     slots: 4
     lanes: 32
