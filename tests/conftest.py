@@ -1,12 +1,15 @@
 """Settings that hold for every test."""
 
 import os
+import signal
 
 import pytest
 
 from codesign.paths import cache_folder
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# A shell's background job ignores Ctrl-C, and so would the processes that the tests start and interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 if "PYTEST_XDIST_WORKER" in os.environ:
     # There is already a process for each core.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
